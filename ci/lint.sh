@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Lints the shell scripts, the Python and the GitHub Actions template.
+# Lints the shell scripts, the Python and the GitHub Actions template, and checks the direction
+# of includes.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/common.sh"
 
@@ -14,4 +15,5 @@ shellcheck "${scripts[@]}" || status=1
 python_module flake8 "${python[@]}" || status=1
 python_module mypy --disallow-untyped-defs --cache-dir /dev/null "${typed_python[@]}" || status=1
 actionlint ci/templates/github-actions.yml || status=1
+python3 ci/include_direction.py harness || status=1
 exit $status

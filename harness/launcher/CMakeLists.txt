@@ -5,14 +5,15 @@ add_library(gpurig_pugixml UNKNOWN IMPORTED)
 set_target_properties(gpurig_pugixml PROPERTIES IMPORTED_LOCATION "${GPURIG_PUGIXML_LIBRARY}"
                       INTERFACE_INCLUDE_DIRECTORIES "${GPURIG_PUGIXML_INCLUDE_DIR}")
 
-gpurig_internal_library(gpurig_launcher_base SOURCES files.cpp LIBRARIES gpurig_core)
-
-add_subdirectory(execute)
-add_subdirectory(report)
-add_subdirectory(merge)
+# In the order of their layers: each may use only those before it.
+add_subdirectory(model)
+add_subdirectory(process)
 add_subdirectory(config)
 add_subdirectory(discover)
 add_subdirectory(schedule)
+add_subdirectory(execute)
+add_subdirectory(report)
+add_subdirectory(merge)
 add_subdirectory(slurm)
 add_subdirectory(run)
 add_subdirectory(cli)

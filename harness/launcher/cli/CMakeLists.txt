@@ -1,7 +1,8 @@
 find_package(CLI11 2.1 REQUIRED)
 
-set(cold_sources ctest.cpp devices_command.cpp dispatch.cpp filter_command.cpp list_command.cpp print.cpp
-                 resolve_options.cpp)
+set(cold_sources bisect_command.cpp ctest.cpp devices_command.cpp dispatch.cpp exec_command.cpp
+                 filter_command.cpp list_command.cpp merge_command.cpp print.cpp
+                 resolve_options.cpp run_command.cpp)
 gpurig_internal_library(gpurig_cli
   SOURCES command_line.cpp ${cold_sources}
   LIBRARIES gpurig_run gpurig_slurm gpurig_merge gpurig_discover gpurig_report)

@@ -9,7 +9,7 @@
 #include <array>
 
 #include "launcher/config/values.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

@@ -4,14 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "launcher/options.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 
 int RunTestsCommand(const Options& options);
-
-// `arguments` are the launcher's own, from "run" on, for the jobs to repeat.
-int SlurmCommand(const Options& options, const std::vector<std::string>& arguments);
 
 int ExecCommand(const VirtualOptions& options, const std::vector<std::string>& program);
 

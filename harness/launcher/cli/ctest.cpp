@@ -9,7 +9,7 @@
 #include "core/needs.h"
 #include "core/text.h"
 #include "launcher/discover/probe.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/inventory.h"
-#include "launcher/discover/catalog.h"
+#include "launcher/model/catalog.h"
 
 namespace gpurig {
 

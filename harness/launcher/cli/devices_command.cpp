@@ -5,7 +5,7 @@
 #include "launcher/cli/print.h"
 #include "launcher/cli/queries.h"
 #include "launcher/discover/probe.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 #include "launcher/report/escape.h"
 
 namespace gpurig {

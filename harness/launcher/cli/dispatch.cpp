@@ -11,7 +11,8 @@
 #include "launcher/cli/resolve_options.h"
 #include "launcher/config/values.h"
 #include "launcher/discover/probe_answer.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
+#include "launcher/slurm/slurm_run.h"
 
 namespace gpurig {
 namespace {
@@ -57,7 +58,7 @@ int PrintFilter(const CommandLine& line, const Arguments& /*arguments*/) {
 int Run(const CommandLine& line, const Arguments& arguments) {
   const Options options = ResolveOptions(line);
   KeepToCtestGpus();
-  return options.slurm.jobs > 0 ? SlurmCommand(options, arguments) : RunTestsCommand(options);
+  return options.slurm.jobs > 0 ? RunOnSlurm(options, arguments) : RunTestsCommand(options);
 }
 
 int Exec(const CommandLine& line, const Arguments& /*arguments*/) {

@@ -6,7 +6,7 @@
 
 namespace gpurig {
 
-// Returns the exit code. Throws what launcher/error.h declares.
+// Returns the exit code. Throws what launcher/model/error.h declares.
 int Dispatch(const std::vector<std::string>& arguments);
 
 }  // namespace gpurig

@@ -9,10 +9,11 @@
 #include "core/text.h"
 #include "launcher/cli/print.h"
 #include "launcher/cli/queries.h"
-#include "launcher/discover/catalog.h"
+#include "launcher/discover/discover.h"
 #include "launcher/discover/probe.h"
 #include "launcher/discover/search.h"
-#include "launcher/error.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/error.h"
 #include "launcher/report/escape.h"
 
 namespace gpurig {

@@ -2,7 +2,7 @@
 #include <exception>
 
 #include "launcher/cli/dispatch.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 int main(int argc, char** argv) {
   const auto fail = [](const std::exception& error, int code) {

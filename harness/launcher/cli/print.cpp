@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "core/text.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 #include "launcher/report/escape.h"
 
 namespace gpurig {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "launcher/report/events.h"
+#include "launcher/model/events.h"
 
 namespace gpurig {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "launcher/options.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 

@@ -7,7 +7,8 @@
 #include "launcher/config/config.h"
 #include "launcher/config/gtest_flags.h"
 #include "launcher/config/values.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
+#include "launcher/process/run_command.h"
 
 namespace gpurig {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "launcher/cli/command_line.h"
-#include "launcher/options.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 

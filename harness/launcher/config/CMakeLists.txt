@@ -3,7 +3,7 @@ find_path(GPURIG_TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
 gpurig_internal_library(gpurig_config
   SOURCES config.cpp gtest_flags.cpp option_table.cpp toml_tree.cpp values.cpp
-  LIBRARIES gpurig_launcher_base)
+  LIBRARIES gpurig_process)
 target_include_directories(gpurig_config SYSTEM PRIVATE "${GPURIG_TOML_INCLUDE_DIR}")
 # A configuration is small, and unoptimised code compiles in a third of the time.
 set_source_files_properties(toml_tree.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

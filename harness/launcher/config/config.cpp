@@ -18,7 +18,7 @@
 #include "launcher/config/option_table.h"
 #include "launcher/config/toml_tree.h"
 #include "launcher/config/values.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "core/filter.h"
 #include "gpurig/needs.h"
-#include "launcher/execute/command.h"
-#include "launcher/options.h"
+#include "launcher/model/command.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "launcher/execute/command.h"
-#include "launcher/options.h"
+#include "launcher/model/command.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 

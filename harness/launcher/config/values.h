@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gpurig/needs.h"
-#include "launcher/options.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 

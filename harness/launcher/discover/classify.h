@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "launcher/config/config.h"
-#include "launcher/discover/catalog.h"
 #include "launcher/discover/listing.h"
+#include "launcher/model/catalog.h"
 
 namespace gpurig {
 

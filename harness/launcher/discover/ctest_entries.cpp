@@ -12,8 +12,9 @@
 #include "launcher/config/gtest_flags.h"
 #include "launcher/discover/json_walk.h"
 #include "launcher/discover/search.h"
-#include "launcher/execute/temporary_folder.h"
-#include "launcher/files.h"
+#include "launcher/process/files.h"
+#include "launcher/process/run_command.h"
+#include "launcher/process/temporary_folder.h"
 
 namespace gpurig {
 namespace {

@@ -14,7 +14,7 @@
 
 #include "launcher/discover/listing.h"
 #include "launcher/discover/stable_hash.h"
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

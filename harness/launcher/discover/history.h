@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "launcher/discover/catalog.h"
-#include "launcher/report/events.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/events.h"
 
 namespace gpurig {
 

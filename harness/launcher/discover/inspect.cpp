@@ -5,9 +5,9 @@
 
 #include "core/filter.h"
 #include "core/protocol.h"
-#include "launcher/discover/catalog.h"
 #include "launcher/discover/elf_file.h"
 #include "launcher/discover/libraries.h"
+#include "launcher/process/run_command.h"
 
 namespace gpurig {
 namespace {

@@ -9,7 +9,8 @@
 #include "launcher/config/gtest_flags.h"
 #include "launcher/config/values.h"
 #include "launcher/discover/ctest_entries.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
+#include "launcher/process/run_command.h"
 
 namespace gpurig {
 namespace {

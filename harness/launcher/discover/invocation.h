@@ -7,7 +7,7 @@
 
 #include "core/filter.h"
 #include "launcher/discover/search.h"
-#include "launcher/execute/command.h"
+#include "launcher/model/command.h"
 
 namespace gpurig {
 

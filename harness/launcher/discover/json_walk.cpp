@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

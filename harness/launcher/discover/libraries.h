@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/execute/command.h"
+#include "launcher/model/command.h"
 
 namespace gpurig {
 

@@ -8,10 +8,11 @@
 #include "core/protocol.h"
 #include "core/text.h"
 #include "launcher/discover/listing_file.h"
-#include "launcher/error.h"
-#include "launcher/execute/temporary_folder.h"
-#include "launcher/files.h"
-#include "launcher/report/events.h"
+#include "launcher/model/error.h"
+#include "launcher/model/events.h"
+#include "launcher/process/files.h"
+#include "launcher/process/run_command.h"
+#include "launcher/process/temporary_folder.h"
 
 namespace gpurig {
 namespace {

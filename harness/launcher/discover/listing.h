@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gpurig/needs.h"
-#include "launcher/execute/command.h"
+#include "launcher/model/command.h"
 
 namespace gpurig {
 

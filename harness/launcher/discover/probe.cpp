@@ -9,10 +9,11 @@
 #include "core/text.h"
 #include "launcher/config/values.h"
 #include "launcher/discover/probe_answer.h"
-#include "launcher/error.h"
-#include "launcher/execute/command.h"
-#include "launcher/execute/temporary_folder.h"
-#include "launcher/files.h"
+#include "launcher/model/command.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
+#include "launcher/process/run_command.h"
+#include "launcher/process/temporary_folder.h"
 
 namespace gpurig {
 namespace {

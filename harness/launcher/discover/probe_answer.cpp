@@ -6,7 +6,7 @@
 #include <iomanip>
 
 #include "core/driver.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 

@@ -13,7 +13,7 @@
 #include <set>
 
 #include "launcher/discover/inspect.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

@@ -14,7 +14,7 @@
 
 #include "launcher/discover/json_walk.h"
 #include "launcher/discover/stable_hash.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

@@ -2,8 +2,8 @@
 // names and tiers, their binaries' file names and the timings file, and on nothing else.
 #pragma once
 
-#include "launcher/discover/catalog.h"
-#include "launcher/options.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 

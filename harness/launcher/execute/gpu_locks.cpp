@@ -11,7 +11,7 @@
 #include <cstring>
 
 #include "core/text.h"
-#include "launcher/execute/process.h"
+#include "launcher/process/process.h"
 
 namespace gpurig {
 namespace {

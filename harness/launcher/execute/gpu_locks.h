@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/inventory.h"
-#include "launcher/execute/descriptor.h"
+#include "launcher/process/descriptor.h"
 #include "launcher/schedule/scheduler.h"
 
 namespace gpurig {

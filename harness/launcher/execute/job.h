@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "launcher/execute/attempt.h"
+#include "launcher/model/attempt.h"
 
 namespace gpurig {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "launcher/files.h"
-#include "launcher/report/events.h"
+#include "launcher/model/events.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

@@ -7,7 +7,7 @@
 #include <map>
 #include <string>
 
-#include "launcher/report/events.h"
+#include "launcher/model/events.h"
 
 namespace gpurig {
 

@@ -8,7 +8,7 @@
 #include "core/protocol.h"
 #include "core/rank_status.h"
 #include "core/text.h"
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

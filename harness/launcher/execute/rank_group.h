@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "launcher/execute/job.h"
-#include "launcher/execute/temporary_folder.h"
 #include "launcher/execute/worker.h"
+#include "launcher/process/temporary_folder.h"
 
 namespace gpurig {
 

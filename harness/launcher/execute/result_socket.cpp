@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <cstring>
 
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "launcher/execute/descriptor.h"
+#include "launcher/process/descriptor.h"
 
 namespace gpurig {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/filter.h"
-#include "launcher/discover/catalog.h"
+#include "launcher/model/catalog.h"
 
 namespace gpurig {
 

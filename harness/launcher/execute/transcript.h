@@ -8,8 +8,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "launcher/execute/attempt.h"
 #include "launcher/execute/test_index.h"
+#include "launcher/model/attempt.h"
 
 namespace gpurig {
 

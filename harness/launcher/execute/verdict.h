@@ -7,11 +7,11 @@
 
 #include <string>
 
-#include "launcher/discover/catalog.h"
-#include "launcher/execute/attempt.h"
-#include "launcher/execute/command.h"
 #include "launcher/execute/own_report.h"
 #include "launcher/execute/transcript.h"
+#include "launcher/model/attempt.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/command.h"
 
 namespace gpurig {
 

@@ -11,7 +11,7 @@
 #include "core/protocol.h"
 #include "launcher/execute/output_slice.h"
 #include "launcher/execute/own_report.h"
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

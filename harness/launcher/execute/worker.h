@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "launcher/execute/attempt.h"
-#include "launcher/execute/command.h"
 #include "launcher/execute/job.h"
-#include "launcher/execute/process.h"
 #include "launcher/execute/result_socket.h"
 #include "launcher/execute/transcript.h"
 #include "launcher/execute/verdict.h"
+#include "launcher/model/attempt.h"
+#include "launcher/model/command.h"
+#include "launcher/process/process.h"
 
 namespace gpurig {
 

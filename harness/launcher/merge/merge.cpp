@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "core/text.h"
-#include "launcher/merge/same_test.h"
+#include "launcher/merge/test_identity.h"
 #include "launcher/report/summary.h"
 
 namespace gpurig {

@@ -11,8 +11,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/needs.h"
-#include "launcher/error.h"
-#include "launcher/files.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

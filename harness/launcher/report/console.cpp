@@ -7,8 +7,8 @@
 
 #include "core/needs.h"
 #include "core/text.h"
-#include "launcher/error.h"
-#include "launcher/files.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
 #include "launcher/report/escape.h"
 
 namespace gpurig {

@@ -11,7 +11,7 @@
 #include <set>
 
 #include "core/text.h"
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 #include "launcher/report/escape.h"
 #include "launcher/report/writers.h"
 

@@ -13,8 +13,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "launcher/error.h"
-#include "launcher/files.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

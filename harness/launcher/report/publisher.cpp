@@ -9,7 +9,7 @@
 #include <set>
 
 #include "core/text.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 #include "launcher/report/github.h"
 #include "launcher/report/writers.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/options.h"
+#include "launcher/model/options.h"
 #include "launcher/report/console.h"
 #include "launcher/report/output_file.h"
 

@@ -1,6 +1,6 @@
 #include "launcher/report/reporters.h"
 
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 #include "launcher/report/publisher.h"
 
 namespace gpurig {

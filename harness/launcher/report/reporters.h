@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "launcher/options.h"
-#include "launcher/report/events.h"
+#include "launcher/model/events.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 

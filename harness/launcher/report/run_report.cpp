@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

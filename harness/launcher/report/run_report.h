@@ -14,33 +14,11 @@
 #include <unordered_set>
 #include <vector>
 
-#include "launcher/report/events.h"
+#include "launcher/model/events.h"
 
 namespace gpurig {
 
 inline constexpr int kReportFormat = 1;
-
-// As reports spell them, in the order of the enumerators.
-inline constexpr std::array<std::string_view, 8> kStatusNames = {
-    "passed", "flaky", "failed", "crashed", "timeout", "skipped", "not_run", "disabled"};
-inline constexpr std::array<std::string_view, 4> kDeviceKindNames = {"none", "real", "split",
-                                                                     "emulated"};
-
-constexpr std::string_view NameOf(Status status) {
-  return kStatusNames.at(static_cast<std::size_t>(status));
-}
-constexpr std::string_view NameOf(DeviceKind kind) {
-  return kDeviceKindNames.at(static_cast<std::size_t>(kind));
-}
-
-constexpr bool IsPass(Status status) {
-  return status == Status::kPassed || status == Status::kFlaky;
-}
-constexpr bool Ran(Status status) { return IsPass(status) || IsFailure(status); }
-// What --no-skips forbids. A disabled test is off on purpose.
-constexpr bool IsSkip(Status status) {
-  return status == Status::kSkipped || status == Status::kNotRun;
-}
 
 // A set of device kinds.
 using KindSet = std::uint8_t;

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "core/text.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

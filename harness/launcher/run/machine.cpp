@@ -7,8 +7,9 @@
 
 #include "core/protocol.h"
 #include "core/text.h"
+#include "launcher/discover/discover.h"
 #include "launcher/discover/probe.h"
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 #include "launcher/run/worker_command.h"
 
 namespace gpurig {

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "launcher/discover/catalog.h"
-#include "launcher/options.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/options.h"
 #include "launcher/schedule/placement.h"
 
 namespace gpurig {

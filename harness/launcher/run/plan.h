@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "launcher/discover/catalog.h"
-#include "launcher/options.h"
-#include "launcher/report/events.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/events.h"
+#include "launcher/model/options.h"
 #include "launcher/schedule/placement.h"
 
 namespace gpurig {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "launcher/files.h"
-#include "launcher/report/run_report.h"
+#include "launcher/process/files.h"
+#include "launcher/process/run_command.h"
 
 namespace gpurig {
 namespace {

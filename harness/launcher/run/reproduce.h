@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/options.h"
+#include "launcher/model/options.h"
 #include "launcher/run/worker_command.h"
 
 namespace gpurig {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "core/text.h"
-#include "launcher/error.h"
-#include "launcher/execute/process.h"
-#include "launcher/files.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
+#include "launcher/process/process.h"
 #include "launcher/run/machine.h"
 #include "launcher/run/reproduce.h"
 

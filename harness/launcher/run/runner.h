@@ -9,7 +9,7 @@
 
 #include "launcher/execute/gpu_locks.h"
 #include "launcher/execute/job.h"
-#include "launcher/execute/temporary_folder.h"
+#include "launcher/process/temporary_folder.h"
 #include "launcher/run/plan.h"
 #include "launcher/run/tally.h"
 #include "launcher/run/worker_command.h"

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "launcher/report/events.h"
+#include "launcher/model/events.h"
 
 namespace gpurig {
 

@@ -7,10 +7,10 @@
 
 #include "core/protocol.h"
 #include "core/text.h"
-#include "launcher/error.h"
 #include "launcher/execute/rank_group.h"
 #include "launcher/execute/worker.h"
-#include "launcher/report/run_report.h"
+#include "launcher/model/error.h"
+#include "launcher/process/run_command.h"
 
 namespace gpurig {
 namespace {

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "launcher/discover/catalog.h"
 #include "launcher/execute/job.h"
 #include "launcher/execute/test_index.h"
-#include "launcher/options.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/options.h"
 #include "launcher/schedule/placement.h"
 
 namespace gpurig {

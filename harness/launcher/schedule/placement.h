@@ -4,9 +4,9 @@
 #include <string>
 
 #include "core/inventory.h"
-#include "launcher/discover/catalog.h"
-#include "launcher/options.h"
-#include "launcher/report/events.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/events.h"
+#include "launcher/model/options.h"
 #include "launcher/schedule/scheduler.h"
 
 namespace gpurig {

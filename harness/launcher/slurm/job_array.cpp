@@ -7,7 +7,8 @@
 #include <utility>
 
 #include "core/text.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
+#include "launcher/process/run_command.h"
 
 namespace gpurig {
 namespace {

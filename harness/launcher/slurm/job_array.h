@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "launcher/execute/command.h"
+#include "launcher/model/command.h"
+#include "launcher/process/run_command.h"
 
 namespace gpurig {
 

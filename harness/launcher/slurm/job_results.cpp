@@ -12,9 +12,9 @@
 
 #include "core/text.h"
 #include "launcher/discover/shard.h"
-#include "launcher/error.h"
-#include "launcher/files.h"
 #include "launcher/merge/read_report.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
 #include "launcher/report/escape.h"
 
 namespace gpurig {

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "launcher/discover/catalog.h"
 #include "launcher/merge/merge.h"
+#include "launcher/model/catalog.h"
 #include "launcher/slurm/job_array.h"
 
 namespace gpurig {

@@ -7,7 +7,7 @@
 #include <set>
 #include <span>
 
-#include "launcher/execute/command.h"
+#include "launcher/model/command.h"
 
 namespace gpurig {
 namespace {

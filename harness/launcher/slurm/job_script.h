@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "launcher/discover/catalog.h"
-#include "launcher/options.h"
+#include "launcher/model/catalog.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 

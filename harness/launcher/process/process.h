@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "launcher/execute/command.h"
+#include "launcher/model/command.h"
 
 namespace gpurig {
 

@@ -1,4 +1,4 @@
-#include "launcher/execute/command.h"
+#include "launcher/process/run_command.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -9,10 +9,10 @@
 #include <memory>
 
 #include "core/text.h"
-#include "launcher/error.h"
-#include "launcher/execute/process.h"
-#include "launcher/execute/temporary_folder.h"
-#include "launcher/files.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
+#include "launcher/process/process.h"
+#include "launcher/process/temporary_folder.h"
 
 namespace gpurig {
 namespace {
@@ -48,13 +48,6 @@ std::string FindProgram(const std::string& name, const Environment& environment)
     }
   }
   return {};
-}
-
-std::string ExitStatus::Describe() const {
-  if (signal == 0) return fmt::format("exited with code {}", code);
-  const char* name = sigabbrev_np(signal);
-  if (name == nullptr) return fmt::format("was killed by signal {}", signal);
-  return fmt::format("was killed by SIG{} ({})", name, sigdescr_np(signal));
 }
 
 std::string CommandResult::Describe() const {
@@ -112,25 +105,6 @@ void Pause(double seconds) {
     WaitForEvent(std::max(end - Now(), 0.0));
     if (const int signal = TakeSignal()) throw Interrupted(signal);
   } while (Now() < end);
-}
-
-std::string ShellQuote(std::string_view word) {
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./,:+@%=";
-  // A leading NAME=value would be an assignment.
-  const bool assigns = word.find('=') != std::string_view::npos && !word.starts_with('-');
-  if (!word.empty() && !assigns && word.find_first_not_of(kPlain) == std::string_view::npos) {
-    return std::string(word);
-  }
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
-}
-
-std::string ShellJoin(const std::vector<std::string>& words) {
-  std::vector<std::string> quoted(words.size());
-  std::transform(words.begin(), words.end(), quoted.begin(), ShellQuote);
-  return Join(quoted, " ");
 }
 
 }  // namespace gpurig

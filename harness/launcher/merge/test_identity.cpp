@@ -1,4 +1,4 @@
-#include "launcher/merge/same_test.h"
+#include "launcher/merge/test_identity.h"
 
 #include <algorithm>
 #include <climits>

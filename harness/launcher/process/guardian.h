@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "launcher/execute/descriptor.h"
+#include "launcher/process/descriptor.h"
 
 namespace gpurig {
 

@@ -1,3 +1,5 @@
+#include "launcher/slurm/slurm_run.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -7,10 +9,11 @@
 #include <utility>
 
 #include "core/text.h"
-#include "launcher/cli/commands.h"
-#include "launcher/error.h"
-#include "launcher/execute/process.h"
-#include "launcher/files.h"
+#include "launcher/discover/discover.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
+#include "launcher/process/process.h"
+#include "launcher/process/run_command.h"
 #include "launcher/report/publisher.h"
 #include "launcher/slurm/job_results.h"
 #include "launcher/slurm/job_script.h"
@@ -212,7 +215,7 @@ class SlurmRun {
 
 }  // namespace
 
-int SlurmCommand(const Options& options, const std::vector<std::string>& arguments) {
+int RunOnSlurm(const Options& options, const std::vector<std::string>& arguments) {
   if (options.selection.shard) {
     throw UsageError("--slurm makes the shards itself; leave out --shard");
   }

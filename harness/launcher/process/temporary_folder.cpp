@@ -1,4 +1,4 @@
-#include "launcher/execute/temporary_folder.h"
+#include "launcher/process/temporary_folder.h"
 
 #include <fmt/core.h>
 
@@ -7,8 +7,8 @@
 #include <cstring>
 #include <filesystem>
 
-#include "launcher/error.h"
-#include "launcher/execute/guardian.h"
+#include "launcher/model/error.h"
+#include "launcher/process/guardian.h"
 
 namespace gpurig {
 

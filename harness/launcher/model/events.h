@@ -9,16 +9,10 @@
 
 #include "core/inventory.h"
 #include "gpurig/needs.h"
-#include "launcher/options.h"
+#include "launcher/model/options.h"
+#include "launcher/model/status.h"
 
 namespace gpurig {
-
-enum class Status { kPassed, kFlaky, kFailed, kCrashed, kTimeout, kSkipped, kNotRun, kDisabled };
-enum class DeviceKind { kNone, kReal, kSplit, kEmulated };
-
-constexpr bool IsFailure(Status status) {
-  return status == Status::kFailed || status == Status::kCrashed || status == Status::kTimeout;
-}
 
 // The most of one test's message, and of its output, that an event carries.
 inline constexpr std::size_t kMaxEmbeddedText = std::size_t{64} << 10;

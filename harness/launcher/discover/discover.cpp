@@ -1,4 +1,4 @@
-#include "launcher/discover/catalog.h"
+#include "launcher/discover/discover.h"
 
 #include <fmt/core.h>
 
@@ -12,13 +12,14 @@
 #include "launcher/config/values.h"
 #include "launcher/discover/classify.h"
 #include "launcher/discover/history.h"
+#include "launcher/discover/inspect.h"
 #include "launcher/discover/invocation.h"
 #include "launcher/discover/libraries.h"
 #include "launcher/discover/listing.h"
 #include "launcher/discover/search.h"
 #include "launcher/discover/shard.h"
-#include "launcher/error.h"
-#include "launcher/files.h"
+#include "launcher/model/error.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {

@@ -1,4 +1,4 @@
-#include "launcher/files.h"
+#include "launcher/process/files.h"
 
 #include <fmt/core.h>
 #include <sched.h>
@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

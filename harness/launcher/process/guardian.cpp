@@ -1,4 +1,4 @@
-#include "launcher/execute/guardian.h"
+#include "launcher/process/guardian.h"
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
@@ -14,7 +14,7 @@
 #include <set>
 
 #include "core/text.h"
-#include "launcher/error.h"
+#include "launcher/model/error.h"
 
 namespace gpurig {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "launcher/cli/commands.h"
 #include "launcher/discover/history.h"
-#include "launcher/error.h"
-#include "launcher/execute/process.h"
+#include "launcher/model/error.h"
+#include "launcher/process/process.h"
 #include "launcher/report/reporters.h"
 #include "launcher/run/machine.h"
 #include "launcher/run/runner.h"

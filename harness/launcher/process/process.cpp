@@ -1,5 +1,5 @@
 // The one file that includes Boost.Process and Asio.
-#include "launcher/execute/process.h"
+#include "launcher/process/process.h"
 
 // pidfd has no run-time fallback for kernels and containers that lack it.
 #define BOOST_PROCESS_V2_DISABLE_PIDFD_OPEN
@@ -25,8 +25,9 @@
 #include <set>
 #include <utility>
 
-#include "launcher/execute/descriptor.h"
-#include "launcher/execute/guardian.h"
+#include "launcher/process/descriptor.h"
+#include "launcher/process/guardian.h"
+#include "launcher/process/run_command.h"
 
 namespace gpurig {
 namespace {

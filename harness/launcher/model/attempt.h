@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/report/events.h"
+#include "launcher/model/events.h"
 
 namespace gpurig {
 

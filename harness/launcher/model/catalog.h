@@ -2,14 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "gpurig/needs.h"
-#include "launcher/execute/command.h"
-#include "launcher/options.h"
-#include "launcher/report/events.h"
+#include "launcher/model/command.h"
+#include "launcher/model/events.h"
+#include "launcher/model/options.h"
 
 namespace gpurig {
 
@@ -19,8 +18,6 @@ struct BinaryTraits {
   bool static_runtime = false;    // Its own CUDA calls bypass a preloaded library.
   std::string sanitizer_runtime;  // A shared sanitizer runtime that must be preloaded first.
 };
-
-BinaryTraits InspectBinary(const std::string& path, const Environment& environment);
 
 // Everything about how a test runs that comes from its tag, its name and gpurig.toml.
 struct TestSettings {
@@ -58,11 +55,5 @@ struct Catalog {
   std::vector<RunError> errors;  // Binaries that could not be listed.
   std::string selection_id;      // See RunStarted.
 };
-
-// Lets a run list a binary under the same virtual devices that its workers will have.
-using ListingHook = std::function<void(const BinaryTraits&, Command&)>;
-
-// Finds, lists, classifies and selects. Throws UsageError and Interrupted.
-Catalog Discover(const Options& options, const ListingHook& hook = {});
 
 }  // namespace gpurig

@@ -1,34 +1,17 @@
-// A program to start, and running one to its end.
+// Finding a program, and running one to its end.
 #pragma once
 
-#include <map>
 #include <string>
-#include <string_view>
 #include <vector>
+
+#include "launcher/model/command.h"
 
 namespace gpurig {
 
-using Environment = std::map<std::string, std::string>;
-
 Environment CurrentEnvironment();
-
-struct Command {
-  std::vector<std::string> argv;  // argv[0] is looked up on PATH unless it holds a '/'.
-  Environment environment;        // The child's whole environment.
-  std::string directory;          // Empty keeps the launcher's.
-};
 
 // `name` if it holds a '/', else its place on the environment's PATH; empty when it has none.
 std::string FindProgram(const std::string& name, const Environment& environment);
-
-struct ExitStatus {
-  int code = 0;
-  int signal = 0;  // Not 0 when a signal ended the process.
-
-  bool ok() const { return code == 0 && signal == 0; }
-  // "exited with code 3" or "was killed by SIGSEGV (Segmentation fault)".
-  std::string Describe() const;
-};
 
 struct CommandResult {
   std::string start_error;  // Why it could not be started; the rest is then unset.
@@ -54,9 +37,5 @@ CommandResult RunCommand(const Command& command, double timeout_seconds);
 
 // Sleeps, and throws Interrupted on a signal to the launcher.
 void Pause(double seconds);
-
-// One word for a POSIX shell; any bytes stay text.
-std::string ShellQuote(std::string_view word);
-std::string ShellJoin(const std::vector<std::string>& words);
 
 }  // namespace gpurig

@@ -1,0 +1,1 @@
+gpurig_internal_library(gpurig_model SOURCES command.cpp LIBRARIES gpurig_core)
