@@ -35,6 +35,16 @@ std::optional<Tier> TierFromTestName(std::string_view name) {
 
 Needs NeedsOfTier(Tier tier) { return {.devices = static_cast<int>(tier)}; }
 
+Needs Covering(const Needs& a, const Needs& b) {
+  return {.devices = std::max(a.devices, b.devices),
+          .all_devices = a.all_devices || b.all_devices,
+          .peer_access = a.peer_access || b.peer_access,
+          .memory_bytes = std::max(a.memory_bytes, b.memory_bytes),
+          .compute_capability = std::max(a.compute_capability, b.compute_capability),
+          .exclusive = a.exclusive || b.exclusive,
+          .real_hardware = a.real_hardware || b.real_hardware};
+}
+
 std::string DescribeBytes(std::uint64_t bytes) {
   constexpr std::array<const char*, 5> kUnits = {"bytes", "KiB", "MiB", "GiB", "TiB"};
   auto value = static_cast<double>(bytes);

@@ -22,6 +22,9 @@ std::optional<Tier> TierFromTestName(std::string_view name);
 // The least that a test of this tier needs.
 Needs NeedsOfTier(Tier tier);
 
+// The least that meets both, for tests that share a process. It has no ranks and no time limit.
+Needs Covering(const Needs& a, const Needs& b);
+
 // "2 GPUs with peer access, 4 GiB each", for messages.
 std::string DescribeNeeds(const Needs& needs);
 

@@ -40,6 +40,8 @@ inline constexpr std::string_view kCallReturned = "\n  returned ";
 // --- Launcher to virtual-device library ---------------------------------------------------------
 
 inline constexpr const char* kVirtualLibraryName = "libgpurig_virtual.so";
+// Relative to that library's folder. It is what a process on emulated devices gets as the driver.
+inline constexpr const char* kDriverStandIn = "gpurig/libcuda.so.1";
 inline constexpr const char* kVirtualKind = "GPURIG_VIRTUAL_KIND";  // "emulated" or "split"
 inline constexpr const char* kVirtualCount = "GPURIG_VIRTUAL_COUNT";
 inline constexpr const char* kVirtualTopology = "GPURIG_VIRTUAL_PEERS";  // For Topology::Parse.
@@ -55,11 +57,23 @@ inline constexpr int kEmulatedComputeCapability = 90;
 // the file named here. Those that go to the file are also printed on stderr.
 inline constexpr const char* kVirtualLog = "GPURIG_VIRTUAL_LOG";
 
+// Before each of GoogleTest's events, the process that has the socket copies what is new in that
+// file to it, so that what a child reports goes to the running test. It then sends
+// event=GpurigCopied&bytes=N, and the launcher leaves out the file's first N bytes.
+inline constexpr std::string_view kCopiedEvent = "GpurigCopied";
+
+// event=GpurigLoaded comes first on the socket: the process that runs the tests has the library.
+inline constexpr std::string_view kLoadedEvent = "GpurigLoaded";
+
+// event=GpurigServing comes once from each process that links the shared runtime or calls it.
+inline constexpr std::string_view kServingEvent = "GpurigServing";
+
 // event=GpurigFinding&kind=KIND&message=TEXT
 inline constexpr std::string_view kFindingEvent = "GpurigFinding";
 
-// event=GpurigUnsupported&message=TEXT, with the cause and the way out. The process then ends at
-// once with kUnsupportedExitCode, and the running test is `not_run`.
+// event=GpurigUnsupported&message=TEXT. Its first line has what is missing and the way out, and
+// further lines say where it was needed. The process then ends at once with kUnsupportedExitCode,
+// and the running test is `not_run`.
 inline constexpr std::string_view kUnsupportedEvent = "GpurigUnsupported";
 inline constexpr int kUnsupportedExitCode = 4;
 
@@ -68,9 +82,9 @@ inline constexpr int kUnsupportedExitCode = 4;
 inline constexpr std::string_view kStopEvent = "GpurigStop";
 
 // The values of KIND, which users name when they provoke a finding on purpose.
-inline constexpr std::array<std::string_view, 8> kFindingKinds = {
-    "foreign-stream", "foreign-event", "foreign-memory", "attribute",
-    "race",           "bad-access",    "nccl-mismatch",  "nccl-device"};
+inline constexpr std::array<std::string_view, 9> kFindingKinds = {
+    "foreign-stream", "foreign-event", "foreign-memory", "attribute",    "race",
+    "bad-access",     "nccl-mismatch", "nccl-device",    "dropped-error"};
 
 // GoogleTest's escaping of one value: '%', '=', '&' and newline become %XX.
 std::string EncodeValue(std::string_view text);

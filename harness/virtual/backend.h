@@ -12,6 +12,7 @@
 
 #include <driver_types.h>
 
+#include <chrono>
 #include <cstddef>
 
 namespace gpurig::virt {
@@ -33,6 +34,9 @@ const Export* FindExport(const char* name);
 // The definition of `name` that the preload hides, or null.
 void* HiddenSymbol(const char* name);
 
+// Work that has shown no progress for this long may be waiting for a later test.
+inline constexpr std::chrono::seconds kPersistentWorkPatience{1};
+
 // Made at the first call, which may come from a static initialiser, and never destroyed.
 class Backend {
  public:
@@ -43,8 +47,12 @@ class Backend {
   // CurrentDevice() is still the old one. Never null: see Unsupported().
   virtual void* Forward(const Export& call) = 0;
 
-  // Waits for all work on every device in UsedDevices(). Returns the sticky error, if there is one.
+  // Waits for the work on every device in UsedDevices(), except for what seems meant to outlive the
+  // test, such as a persistent kernel. Returns the sticky error, if there is one.
   virtual cudaError_t Drain() = 0;
+
+  // After Drain() has returned `sticky`: makes a finding if the program never learnt of it.
+  virtual void ReportDroppedError(cudaError_t sticky) = 0;
 
   // The same when the process exits, where work that never ends must not hang it.
   virtual void DrainAtExit() {}

@@ -33,7 +33,7 @@ def test_folder_environment_and_arguments(gpurig, configure):
         add_test(NAME other COMMAND ${CMAKE_COMMAND} -E touch ${data}/ran)""")
     assert logged_run(gpurig, "build", "--", "more") == [
         (name, data, "x=y:z", "a b more") for name in ["S.A", "S.C"]]
-    assert list((gpurig.folder / "data").iterdir()) == []
+    assert [path.name for path in (gpurig.folder / "data").iterdir()] == ["ran"]
 
 
 def test_one_binary_registered_twice(gpurig, configure):

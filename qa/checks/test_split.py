@@ -22,6 +22,7 @@ FINDINGS = {
     "PointerCooperative": FOREIGN,
     "PointerInAStruct": FOREIGN + ["kernel takes_view", "byte 8 of its argument 2"],
     "PoolDespitePeerAccess": FOREIGN + ["cudaMemPoolSetAccess"],
+    "StickyErrorAfterTheTest": ["dropped-error", "error 700"],
     "Stream": ["foreign-stream"],
     "Event": ["foreign-event"],
     "Attribute": ["attribute", "device 0 only"],

@@ -7,6 +7,7 @@
 
 #include "core/text.h"
 #include "launcher/cli/commands.h"
+#include "launcher/discover/discover.h"
 #include "launcher/execute/gpu_locks.h"
 #include "launcher/model/error.h"
 #include "launcher/process/process.h"
@@ -78,9 +79,9 @@ class Experiment {
       WaitForEvent(0.01);
       if (const int signal = TakeSignal()) throw Interrupted(signal);
     }
-    const std::vector<Attempt> passes = job->TakePasses();
     Verdicts verdicts = job->Conclude();
-    verdicts.attempts.insert(verdicts.attempts.end(), passes.begin(), passes.end());
+    verdicts.attempts.insert(verdicts.attempts.end(), verdicts.unconfirmed.begin(),
+                             verdicts.unconfirmed.end());
     return verdicts;
   }
 
@@ -157,7 +158,11 @@ int BisectCommand(const Options& options, const std::string& test) {
   const Machine machine = SurveyMachine(options);
   const std::string fault = FindMachineFault(machine.inventory, options.require_gpus);
   if (!fault.empty()) throw MachineFault(fault);
-  const Catalog catalog = DiscoverFor(machine, options);
+  Catalog catalog = DiscoverFor(machine, options);
+  const std::string& only = options.selection.binary;
+  std::erase_if(catalog.binaries, [&](const Binary& binary) {
+    return binary.runs_commands() || (!only.empty() && binary.name != only);
+  });
   if (!catalog.errors.empty()) {
     Say(catalog.errors.front().message);
     return kExitFailed;
@@ -177,6 +182,10 @@ int BisectCommand(const Options& options, const std::string& test) {
     if (!std::binary_search(group.tests.begin(), group.tests.end(), target)) continue;
     if (group.placement.ranks > 0) {
       throw UsageError(test + " runs as ranks, in processes that no other test shares");
+    }
+    if (const CtestEntry* entry = index.binary().tests[target].entry;
+        entry != nullptr && !entry->setups.empty()) {
+      Warn("bisect sets up no fixture; first run " + entry->setups.front()->name + " yourself");
     }
     Assignment suspects = Suspects(plan, group, target, machine, options);
     suspects.index = &index;

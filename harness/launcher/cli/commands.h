@@ -1,6 +1,7 @@
 // The launcher's commands. Each returns the exit code.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct MergeOptions {
   ReportPaths reports;
   bool require_all_ran = false;  // Fail for tests that ran nowhere.
   bool require_real = false;     // Fail for tests that ran only on virtual devices.
+  std::optional<int> max_not_run;
   bool verbose = false;
 };
 

@@ -12,6 +12,8 @@
 #include "launcher/config/values.h"
 #include "launcher/discover/probe_answer.h"
 #include "launcher/model/error.h"
+#include "launcher/model/mpi_command.h"
+#include "launcher/process/mpi_rank.h"
 #include "launcher/slurm/slurm_run.h"
 
 namespace gpurig {
@@ -81,6 +83,7 @@ int Merge(const CommandLine& line, const Arguments& /*arguments*/) {
                        .reports = options.reports,
                        .require_all_ran = ParseFlag(line, "require-all-ran", "no", ParseSwitch),
                        .require_real = ParseFlag(line, "require-real", "no", ParseSwitch),
+                       .max_not_run = options.max_not_run,
                        .verbose = options.verbose});
 }
 
@@ -111,7 +114,8 @@ std::vector<CommandSpec> Commands() {
   using enum OptionKind;
   const OptionSpec config{"config", kOther, kValue, "FILE",
                           "Use this gpurig.toml, or with '' none, instead of the nearest"};
-  const char* paths = "PATH...: GoogleTest binaries, or folders to search for them";
+  const char* paths =
+      "PATH...: CMake build folders, GoogleTest binaries, or folders that hold some";
   const char* for_binaries = "arguments for the binaries";
   return {
       {"devices",
@@ -135,7 +139,7 @@ std::vector<CommandSpec> Commands() {
        OptionsOf({kVirtual}, {}, {config}), Exec},
       {"merge", "Join the reports of shards and jobs into one verdict", "REPORT.json...", nullptr,
        OptionsOf(
-           {kReports}, {"verbose"},
+           {kReports}, {"verbose", "max-not-run"},
            {{"require-all-ran", kOther, kSwitch, "", "Fail if a test ran nowhere"},
             {"require-real", kOther, kSwitch, "", "Fail if a test ran only on virtual devices"}}),
        Merge},
@@ -148,6 +152,9 @@ std::vector<CommandSpec> Commands() {
 
 int Dispatch(const Arguments& arguments) {
   if (arguments.size() == 2 && arguments[0] == kProbeCommand) AnswerProbe(arguments[1]);
+  if (arguments.size() > 2 && arguments[0] == kRankCommand) {
+    RunAsRank(arguments[1], {arguments.begin() + 2, arguments.end()});
+  }
   const std::vector<CommandSpec> commands = Commands();
   const std::optional<CommandLine> line = ParseCommandLine(arguments, commands);
   for (const CommandSpec& command : commands) {

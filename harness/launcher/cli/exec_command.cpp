@@ -45,7 +45,7 @@ ExitStatus RunInForeground(const Command& command) {
 }
 
 std::size_t CountEvents(const std::string& log, std::string_view event) {
-  const std::string prefix = fmt::format("event={}&", event);
+  const std::string prefix = fmt::format("event={}", event);
   std::ifstream file(log);
   std::size_t count = 0;
   for (std::string line; std::getline(file, line);) count += line.starts_with(prefix);
@@ -72,7 +72,7 @@ int ExecCommand(const VirtualOptions& options, const std::vector<std::string>& p
   const std::string log = folder.path() + "/findings";
   if (placement.preloads()) {
     AddVirtualDevices(command.environment, placement.kind, placement.virtual_devices, options,
-                      traits, machine);
+                      traits.sanitizer_runtime, machine);
     WriteFile(command.environment[protocol::kVirtualLog] = log, "");
   }
   if (placement.kind == DeviceKind::kSplit) {
@@ -90,6 +90,13 @@ int ExecCommand(const VirtualOptions& options, const std::vector<std::string>& p
     return kExitFailed;
   }
   if (CountEvents(log, protocol::kUnsupportedEvent) > 0) return kExitNothingRan;
+  if (placement.preloads() && traits.uses_cuda && CountEvents(log, protocol::kServingEvent) == 0) {
+    fmt::print(
+        stderr,
+        "gpurig: {} never ran with virtual devices; what starts it must pass on LD_PRELOAD\n",
+        name);
+    if (status.ok()) return kExitNothingRan;
+  }
   return status.signal != 0 ? kExitSignalBase + status.signal : status.code;
 }
 

@@ -11,7 +11,6 @@
 #include "launcher/cli/queries.h"
 #include "launcher/discover/discover.h"
 #include "launcher/discover/probe.h"
-#include "launcher/discover/search.h"
 #include "launcher/model/catalog.h"
 #include "launcher/model/error.h"
 #include "launcher/report/escape.h"

@@ -20,6 +20,11 @@ void ApplyRequirements(const MergeOptions& options, RunReport& merged) {
   if (options.require_all_ran) {
     forbid(summary.counts.Count(IsSkip), "ran nowhere", "--require-all-ran");
   }
+  if (options.max_not_run) {
+    if (const std::string excess = TooManyNotRun(merged, *options.max_not_run); !excess.empty()) {
+      merged.AddError({{"", excess, ""}, true});
+    }
+  }
   if (options.require_real) {
     forbid(summary.only_virtual.size(), "ran only on virtual devices", "--require-real");
   }

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "core/text.h"
 #include "launcher/config/config.h"
 #include "launcher/config/gtest_flags.h"
@@ -81,6 +83,8 @@ Options ResolveOptions(const CommandLine& line) {
   Options options = ConfiguredOptions(line);
   ApplyGtestSettings(line, options);
   ApplyFlags(line, options);
+  const char* shared = std::getenv(kShardsShareFiles);
+  options.selection.shards_share_files = shared != nullptr && std::string_view(shared) == "1";
   if (line.Has("sbatch") && !line.Has("slurm")) throw UsageError("--sbatch needs --slurm JOBS");
   for (const std::string& word : line.operands) {
     const bool is_kind = word == "auto" || word == "split" || word == "emulated";

@@ -23,9 +23,7 @@ class Broadcast final : public Reporter {
   explicit Broadcast(std::vector<Reporter*> all) : all_(std::move(all)) {}
 
   void OnStart(const RunStarted& run) override { Tell(&Reporter::OnStart, run); }
-  void OnProgress(const std::vector<RunningTest>& now) override {
-    Tell(&Reporter::OnProgress, now);
-  }
+  void OnProgress(const Progress& now) override { Tell(&Reporter::OnProgress, now); }
   void OnTest(const TestRecord& test) override { Tell(&Reporter::OnTest, test); }
   void OnError(const RunError& error) override { Tell(&Reporter::OnError, error); }
   void OnNotice(const std::string& text) override { Tell(&Reporter::OnNotice, text); }
@@ -66,7 +64,9 @@ int RunTestsCommand(const Options& options) {
                  .host = HostName(),
                  .seed = ChooseSeed(options),
                  .shard = options.selection.shard,
-                 .no_skips = options.no_skips};
+                 .no_skips = options.no_skips,
+                 .max_not_run = options.max_not_run,
+                 .virtual_devices = options.virtual_devices.mode != VirtualMode::kOff};
   CheckWrapper(options);
   const std::unique_ptr<Reporters> reporters = MakeReporters(options.reports, options.verbose);
 
@@ -88,6 +88,7 @@ int RunTestsCommand(const Options& options) {
   run.inventory = machine.inventory;
   run.test_count = plan.test_count;
   run.selection_id = catalog.selection_id;
+  run.warnings = catalog.warnings;
   reporter.OnStart(run);
   for (const RunError& error : catalog.errors) reporter.OnError(error);
   for (const TestRecord& record : std::exchange(plan.settled, {})) reporter.OnTest(record);

@@ -41,7 +41,9 @@ const Keys kRuleKeys = {"match",
                         "real_hardware",
                         "timeout",
                         "env",
-                        "expected_findings"};
+                        "expected_findings",
+                        "serial",
+                        "may_not_run"};
 
 Keys OptionKeys() {
   Keys keys;
@@ -101,6 +103,8 @@ void SetRuleKey(Rule& rule, std::string_view key, const TomlNode& node) {
   if (key == "compute_capability") rule.compute_capability = ParseComputeCapability(Scalar(node));
   if (key == "exclusive") rule.exclusive = ParseSwitch(Scalar(node));
   if (key == "real_hardware") rule.real_hardware = ParseSwitch(Scalar(node));
+  if (key == "serial") rule.serial = ParseSwitch(Scalar(node));
+  if (key == "may_not_run") rule.may_not_run = ParseSwitch(Scalar(node));
   if (key == "timeout") rule.timeout_seconds = ParseSeconds(Scalar(node));
   if (key == "expected_findings") {
     const Keys kinds(protocol::kFindingKinds.begin(), protocol::kFindingKinds.end());

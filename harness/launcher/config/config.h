@@ -30,6 +30,8 @@ struct Rule {
   std::optional<int> compute_capability;
   std::optional<bool> exclusive;
   std::optional<bool> real_hardware;
+  std::optional<bool> serial;
+  std::optional<bool> may_not_run;
   std::optional<double> timeout_seconds;
   Environment environment;
   std::vector<std::string> expected_findings;

@@ -38,6 +38,7 @@ bool Holds(const FlagNames& names, std::string_view name) {
 
 void Request(GtestRequest& request, std::string_view flag, const std::string& value, bool on) {
   if (flag == "filter") request.filter = value;
+  if (flag == "output") request.writes_report = true;
   if (flag == "repeat") request.repeat = ParseInteger(value, 1, 1000000);
   if (flag == "shuffle") request.shuffle = on;
   if (flag == "also_run_disabled_tests") request.also_disabled = on;

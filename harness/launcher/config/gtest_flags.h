@@ -21,6 +21,7 @@ struct GtestRequest {
   std::optional<bool> shuffle;
   std::optional<std::uint32_t> seed;
   std::optional<bool> also_disabled;
+  bool writes_report = false;
 
   void ApplyTo(Options& options) const;
 };

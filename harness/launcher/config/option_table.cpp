@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "core/topology.h"
 #include "launcher/config/values.h"
+#include "launcher/model/cmake_regex.h"
 
 namespace gpurig {
 namespace {
@@ -34,6 +35,15 @@ void SetTiers(Options& options, const Values& values) {
       options.selection.tiers.push_back(ParseTierName(name));
     }
   }
+}
+
+const Values& LabelPatterns(const Values& values) {
+  for (const std::string& value : values) {
+    if (value.empty() || !CmakeRegex(value).valid()) {
+      throw BadValue("'" + value + "' is not a regular expression such as ^gpu$ or unit|fast");
+    }
+  }
+  return values;
 }
 
 void SetWrapper(Options& options, const Values& values) { options.wrapper = SplitWords(values[0]); }
@@ -69,6 +79,10 @@ const std::vector<OptionSpec>& OptionTable() {
        [](Options& o, const Values& v) { o.selection.tests = v; }, false},
       {"binary", kSelection, kValue, "NAME", "Only the binary that reports call by this name",
        [](Options& o, const Values& v) { o.selection.binary = FileName(v); }, false},
+      {"label", kSelection, kList, "REGEX", "Only tests with such a CTest label; repeatable",
+       [](Options& o, const Values& v) { o.selection.labels = LabelPatterns(v); }},
+      {"exclude-label", kSelection, kList, "REGEX", "Leave out tests with such a CTest label",
+       [](Options& o, const Values& v) { o.selection.excluded_labels = LabelPatterns(v); }},
       {"shard", kSelection, kValue, "I/N", "Only part I of N, counted from 1",
        [](Options& o, const Values& v) { o.selection.shard = ParseShard(v[0]); }, false},
       {"timings", kSelection, kFile, "FILE", "Balance the shards by this earlier --json report",
@@ -96,6 +110,8 @@ const std::vector<OptionSpec>& OptionTable() {
        SetCount<&Options::require_gpus, 0, 4096>},
       {"no-skips", kRunning, kSwitch, "", "Fail if a test is skipped or not run",
        SetSwitch<&Options::no_skips>},
+      {"max-not-run", kRunning, kValue, "N", "Fail if gpurig could not run more than N tests",
+       [](Options& o, const Values& v) { o.max_not_run = ParseInteger(v[0], 0, 1000000); }},
       {"shuffle", kRunning, kSwitch, "", "Run the tests in an order drawn from the seed",
        SetSwitch<&Options::shuffle>},
       {"seed", kRunning, kValue, "N", "Replay the seed that an earlier run printed",

@@ -1,5 +1,7 @@
 #include "launcher/discover/classify.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "core/needs.h"
@@ -25,7 +27,7 @@ void ApplyDeviceCount(const Rule& rule, TestSettings& settings) {
   needs.devices = devices;
 }
 
-void ApplyRule(const Rule& rule, TestSettings& settings) {
+void ApplyRule(const Rule& rule, int number, TestSettings& settings) {
   ApplyDeviceCount(rule, settings);
   Needs& needs = settings.needs;
   needs.peer_access = rule.peer_access.value_or(needs.peer_access);
@@ -34,6 +36,9 @@ void ApplyRule(const Rule& rule, TestSettings& settings) {
   needs.exclusive = rule.exclusive.value_or(needs.exclusive);
   needs.real_hardware = rule.real_hardware.value_or(needs.real_hardware);
   needs.timeout_seconds = rule.timeout_seconds.value_or(needs.timeout_seconds);
+  if (rule.timeout_seconds) settings.entry_seconds = 0;
+  if (rule.serial) settings.serial = *rule.serial ? number : 0;
+  settings.may_not_run = rule.may_not_run.value_or(settings.may_not_run);
   for (const auto& [name, value] : rule.environment) settings.environment[name] = value;
   std::vector<std::string>& kinds = settings.expected_findings;
   for (const std::string& kind : rule.expected_findings) {
@@ -45,6 +50,10 @@ void ApplyRule(const Rule& rule, TestSettings& settings) {
 std::string Fingerprint(const TestSettings& settings) {
   std::string text = EncodeNeeds(settings.needs) + (settings.hide_gpus ? " hidden " : " ") +
                      Join(settings.expected_findings, ",");
+  text +=
+      fmt::format(" {} {} {} {} {} {}", settings.may_not_run, settings.mpi_ranks, settings.serial,
+                  settings.entry_seconds, static_cast<const void*>(settings.terms),
+                  static_cast<const void*>(settings.process_owner));
   for (const auto& [name, value] : settings.environment) text += '\0' + name + '=' + value;
   return text;
 }
@@ -63,6 +72,15 @@ bool RuleCoversProgram(const Rule& rule, std::string_view path) {
   return rule.binaries.empty() || std::any_of(rule.binaries.begin(), rule.binaries.end(), matches);
 }
 
+Environment VariablesOfProgram(const Config& config, std::string_view path) {
+  Environment variables = config.environment;
+  for (const Rule& rule : config.rules) {
+    if (!rule.tests.empty() || !RuleCoversProgram(rule, path)) continue;
+    for (const auto& [name, value] : rule.environment) variables[name] = value;
+  }
+  return variables;
+}
+
 Classifier::Classifier(const Config& config, const std::vector<Needs>& tags, Binary& binary)
     : config_(config), tags_(tags), binary_(binary) {
   for (std::size_t i = 0; i < config.rules.size(); ++i) {
@@ -70,7 +88,16 @@ Classifier::Classifier(const Config& config, const std::vector<Needs>& tags, Bin
   }
 }
 
-std::uint32_t Classifier::Classify(const ListedTest& test, const Environment& environment) {
+// Thousands of tests in a row have the same entry, or none.
+const EntryHints& Classifier::HintsOf(const Origin& origin) {
+  if (!last_hints_ || last_hints_->first != origin.known) {
+    last_hints_.emplace(origin.known,
+                        ReadHints(origin.known, origin.shares_entry, origin.launch_words));
+  }
+  return last_hints_->second;
+}
+
+std::uint32_t Classifier::Classify(const ListedTest& test, const Origin& origin) {
   std::vector<std::size_t> matching;
   const auto matches = [&](const ParsedFilter& filter) { return filter.Matches(test.name); };
   for (const std::size_t index : rules_) {
@@ -80,8 +107,8 @@ std::uint32_t Classifier::Classify(const ListedTest& test, const Environment& en
     }
   }
   const std::optional<Tier> named = test.tag < 0 ? TierFromTestName(test.name) : std::nullopt;
-  const auto [known, is_new] =
-      by_sources_.try_emplace(Sources{test.tag, named, std::move(matching), environment});
+  const auto [known, is_new] = by_sources_.try_emplace(
+      Sources{test.tag, named, HintsOf(origin), std::move(matching), origin.environment});
   if (is_new) {
     TestSettings settings = Combine(known->first);
     const auto [same, is_distinct] = by_content_.emplace(Fingerprint(settings), by_content_.size());
@@ -92,16 +119,27 @@ std::uint32_t Classifier::Classify(const ListedTest& test, const Environment& en
 }
 
 TestSettings Classifier::Combine(const Sources& sources) const {
-  const auto& [tag, named, rules, environment] = sources;
-  TestSettings settings;
-  settings.needs.devices = binary_.traits.uses_cuda ? 1 : 0;
-  if (named) settings.needs = NeedsOfTier(*named);
-  if (tag >= 0) settings.needs = tags_[tag];
-  settings.hide_gpus = (tag >= 0 || named) && settings.needs.devices == 0;
+  const auto& [tag, named, entry, rules, environment] = sources;
+  TestSettings settings{.environment = ResourceVariables(*entry.terms),
+                        .serial = entry.needs_one_process ? -1 : 0,
+                        .mpi_ranks = entry.mpi_ranks,
+                        .terms = entry.terms,
+                        .entry_seconds = entry.terms->timeout_seconds,
+                        .process_owner = entry.process_owner};
+  Needs& needs = settings.needs;
+  needs.devices = CountDevices(entry, named, binary_.traits.uses_cuda);
+  if (tag >= 0) needs = tags_[tag];
+  settings.hide_gpus =
+      (tag >= 0 || named || entry.tier || entry.devices == 0) && needs.devices == 0;
+  if (settings.entry_seconds > 0 &&
+      (needs.timeout_seconds == 0 || settings.entry_seconds < needs.timeout_seconds)) {
+    needs.timeout_seconds = settings.entry_seconds;
+  }
   for (const auto& variable : environment) {
     if (!config_.environment.contains(variable.first)) settings.environment.insert(variable);
   }
-  for (const std::size_t index : rules) ApplyRule(config_.rules[index], settings);
+  for (const std::size_t index : rules)
+    ApplyRule(config_.rules[index], static_cast<int>(index) + 1, settings);
   if (settings.needs.devices == 0) {
     settings.needs = {.timeout_seconds = settings.needs.timeout_seconds};
   }

@@ -3,53 +3,27 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <filesystem>
+#include <numeric>
 #include <set>
 
-#include "core/filter.h"
+#include "core/protocol.h"
 #include "core/text.h"
 #include "launcher/config/config.h"
 #include "launcher/config/values.h"
-#include "launcher/discover/classify.h"
+#include "launcher/discover/command_binaries.h"
+#include "launcher/discover/googletest_binaries.h"
 #include "launcher/discover/history.h"
-#include "launcher/discover/inspect.h"
-#include "launcher/discover/invocation.h"
 #include "launcher/discover/libraries.h"
-#include "launcher/discover/listing.h"
-#include "launcher/discover/search.h"
 #include "launcher/discover/shard.h"
 #include "launcher/model/error.h"
+#include "launcher/model/mpi_command.h"
 #include "launcher/process/files.h"
+#include "launcher/process/mpi_rank.h"
 
 namespace gpurig {
 namespace {
-
-Binary DescribeBinary(const Invocation& invocation, const Config& config, const Options& options) {
-  Binary binary{invocation.name, invocation.command, invocation.ctest_folder};
-  Command& command = binary.command;
-  command.argv.insert(command.argv.end(), options.binary_arguments.begin(),
-                      options.binary_arguments.end());
-  if (!config.working_directory.empty()) command.directory = config.working_directory;
-  for (const auto& [name, value] : config.environment) command.environment[name] = value;
-  for (const Rule& rule : config.rules) {
-    // A rule for a whole binary holds while it lists its tests too.
-    if (!rule.tests.empty() || !RuleCoversProgram(rule, command.argv[0])) continue;
-    for (const auto& [name, value] : rule.environment) command.environment[name] = value;
-  }
-  binary.traits = InspectBinary(command.argv[0], command.environment);
-  return binary;
-}
-
-void KeepBinary(const std::string& name, std::vector<Invocation>& invocations) {
-  std::vector<std::string_view> names;
-  names.reserve(invocations.size());
-  for (const Invocation& invocation : invocations) names.emplace_back(invocation.name);
-  if (!names.empty() && std::count(names.begin(), names.end(), name) == 0) {
-    throw UsageError(
-        fmt::format("--binary: the paths hold no '{}'; {}", name, SuggestSpelling(name, names)));
-  }
-  std::erase_if(invocations, [&](const Invocation& other) { return other.name != name; });
-}
 
 // A program linked with -lcuda cannot even start without a driver. The empty stand-in that comes
 // with virtual devices lets it list its tests and run its CPU tests. Returns the variable for that.
@@ -70,108 +44,244 @@ Environment StandInForMissingDriver(const Binary& binary) {
   return {{"LD_LIBRARY_PATH", folders}};
 }
 
-class Selector {
- public:
-  explicit Selector(const Selection& selection)
-      : selection_(selection),
-        filter_(selection.filter),
-        names_(selection.tests.begin(), selection.tests.end()) {}
+Command ListingCommand(const Binary& binary) {
+  Command command = binary.command;
+  const std::vector<std::string> tool =
+      FindMpiCommand(binary.tool) ? WithRankProcess(binary.tool, std::string(kListingRanks))
+                                  : binary.tool;
+  command.argv.insert(command.argv.begin(), tool.begin(), tool.end());
+  for (const auto& [name, value] : StandInForMissingDriver(binary))
+    command.environment[name] = value;
+  return command;
+}
 
-  bool Selects(const ListedTest& test, Tier tier) const {
-    const std::vector<Tier>& tiers = selection_.tiers;
-    if (!tiers.empty() && std::find(tiers.begin(), tiers.end(), tier) == tiers.end()) return false;
-    if (!names_.empty() && !names_.contains(test.name)) return false;
-    if (selection_.filter.empty()) return !test.opt_in || !names_.empty() || selection_.failed;
-    return filter_.Matches(test.name);
+void LetCpuTestsStartWithoutDriver(Binary& binary) {
+  const Environment stand_in = StandInForMissingDriver(binary);
+  for (TestSettings& settings : binary.settings) {
+    if (settings.hide_gpus) settings.environment.insert(stand_in.begin(), stand_in.end());
+  }
+}
+
+bool MayBeAFixture(const Registration& registration) {
+  const CtestEntry* entry = registration.entry();
+  return entry != nullptr && (entry->has_dependents || !entry->users.empty());
+}
+
+class Discovery {
+ public:
+  Discovery(const Options& options, const ListingHook& hook)
+      : options_(options),
+        only_(options.selection.binary),
+        hook_(hook),
+        config_(LoadConfig(options.config_file)) {}
+
+  Catalog Run() && {
+    SearchResult found = FindPrograms(options_.paths);
+    catalog_.warnings = std::move(found.warnings);
+    entries_ = ReadCtestBuilds(found.folders, options_.timeout_seconds, catalog_);
+    invocations_ = PlanInvocations(std::move(found.programs), entries_);
+    if (invocations_.empty() && entries_.empty() && !options_.paths.empty()) {
+      catalog_.warnings.push_back("found no GoogleTest binary in " + Join(options_.paths, ", ") +
+                                  ", and no test of CTest's");
+    }
+    LeaveOutEntriesOfNamedPrograms();
+    LeaveOutOtherPrograms();
+    AddGoogleTestBinaries();
+    for (Binary& binary :
+         MakeCommandBinaries(entries_, cases_, config_, options_, catalog_.errors)) {
+      AddBinary(std::move(binary), "CTest");
+    }
+    if (!only_.empty()) KeepOnlyBinary();
+
+    SelectFixtures(catalog_);
+    KeepShard(options_.selection, catalog_);
+    for (Binary& binary : catalog_.binaries) ApplyHistory(options_.selection.failed, binary);
+    if (options_.selection.failed) SelectFixtures(catalog_);
+    std::ranges::for_each(catalog_.warnings, Warn);
+    return std::move(catalog_);
   }
 
  private:
-  const Selection& selection_;
-  ParsedFilter filter_;
-  std::set<std::string_view> names_;
-};
-
-void AddTests(Listing& listing, const Invocation& invocation, const Config& config,
-              const Selection& selection, Binary& binary) {
-  const Selector selector(selection);
-  Classifier classifier(config, listing.tags, binary);
-  const Registration unregistered;
-  binary.listing_seconds = listing.seconds;
-  binary.tests.reserve(listing.tests.size());
-  for (ListedTest& listed : listing.tests) {
-    const Registration* found = invocation.Find(listed.name);
-    const Registration& registration = found == nullptr ? unregistered : *found;
-    listed.opt_in &= !registration.has_filter;
-    Test& test = binary.tests.emplace_back();
-    test.line = listed.line;
-    test.settings = classifier.Classify(listed, registration.environment);
-    test.disabled = !selection.also_disabled &&
-                    (registration.disabled || (listed.disabled && !registration.also_disabled));
-    test.selected =
-        found != nullptr && selector.Selects(listed, binary.settings[test.settings].needs.tier());
-    test.name = std::move(listed.name);
+  // A program that is itself a PATH runs plainly.
+  void LeaveOutEntriesOfNamedPrograms() {
+    for (const Invocation& invocation : invocations_) {
+      if (!invocation.program.folder.empty()) continue;
+      const std::string real_path = std::filesystem::canonical(invocation.program.path);
+      for (const KnownEntry& known : entries_) {
+        if (known.command.takes_arguments && known.command.files.front() == real_path)
+          cases_[known.entry];
+      }
+    }
   }
-}
 
-// Entries that name tests one by one come from a listing, which may be stale or have mangled a
-// name.
-void WarnOfUnregistered(const Listing& listing, const std::vector<Invocation>& invocations,
-                        std::size_t index) {
-  const Invocation& first = invocations[index];
-  const auto is_sibling = [&](const Invocation& other) {
-    return other.command.argv[0] == first.command.argv[0];
-  };
-  if (!first.by_filter.empty() || (index > 0 && is_sibling(invocations[index - 1]))) return;
-  const auto begin = invocations.begin() + index;
-  const auto end = std::find_if_not(begin, invocations.end(), is_sibling);
-  const auto is_left_out = [&](const ListedTest& test) {
-    return std::none_of(begin, end, [&](const Invocation& way) { return way.Find(test.name); });
-  };
-  const auto count = std::count_if(listing.tests.begin(), listing.tests.end(), is_left_out);
-  if (count == 0) return;
-  Warn(fmt::format("CTest leaves out {} of {}; give the binary as a PATH to run them all",
-                   Counted(count, "test"), first.name));
-}
+  // They need not be listed, unless they serve a fixture. A binary's name begins with its
+  // program's.
+  void LeaveOutOtherPrograms() {
+    std::set<std::string> kept;
+    for (const Invocation& invocation : invocations_) {
+      const std::string& name = invocation.program.name;
+      if (only_.empty() || only_.starts_with(name) ||
+          std::ranges::any_of(invocation.registrations, MayBeAFixture))
+        kept.insert(name);
+    }
+    std::erase_if(invocations_, [&](const Invocation& invocation) {
+      if (kept.contains(invocation.program.name)) return false;
+      names_.insert(invocation.program.name);
+      for (const Registration& registration : invocation.registrations)
+        cases_[registration.entry()];
+      return true;
+    });
+  }
+
+  void KeepOnlyBinary() {
+    if (!names_.empty() && !names_.contains(only_)) {
+      throw UsageError(fmt::format("--binary: the paths hold no '{}'; {}", only_,
+                                   SuggestSpelling(only_, {names_.begin(), names_.end()})));
+    }
+    for (Binary& binary : catalog_.binaries) {
+      for (Test& test : binary.tests) test.selected &= binary.name == only_;
+    }
+  }
+
+  void AddGoogleTestBinaries() {
+    for (const Invocation& invocation : invocations_)
+      described_.push_back(DescribeBinary(invocation, config_, options_));
+    listed_.resize(invocations_.size());
+    std::vector<std::size_t> all(invocations_.size());
+    std::iota(all.begin(), all.end(), 0);
+    // One that meets an unsupported call before main() is listed again without virtual devices, so
+    // that its tests can be reported as not run.
+    List(List(all, static_cast<bool>(hook_)), false);
+    for (std::vector<Binary>& binaries : listed_) {
+      for (Binary& binary : binaries) {
+        const auto registered = std::ranges::find_if(binary.tests, &Test::entry);
+        const std::string label = registered == binary.tests.end() ? "" : registered->entry->name;
+        AddBinary(std::move(binary), label);
+      }
+    }
+  }
+
+  // Returns those that virtual devices kept from answering.
+  std::vector<std::size_t> List(const std::vector<std::size_t>& indices, bool with_hook) {
+    std::vector<Command> commands;
+    for (const std::size_t index : indices) {
+      commands.push_back(ListingCommand(described_[index]));
+      if (with_hook) hook_(described_[index], commands.back().environment);
+    }
+    std::vector<std::size_t> refused;
+    const auto take = [&](std::size_t position, Listing listing) {
+      const bool unsupported =
+          !listing.error.empty() && listing.status.code == protocol::kUnsupportedExitCode;
+      if (unsupported && with_hook) {
+        refused.push_back(indices[position]);
+      } else {
+        Take(indices[position], std::move(listing));
+      }
+    };
+    ListTests(commands, options_.timeout_seconds, options_.jobs > 0 ? options_.jobs : CoreCount(),
+              take);
+    return refused;
+  }
+
+  void Take(std::size_t index, Listing listing) {
+    const Invocation& invocation = invocations_[index];
+    const std::string& name = invocation.program.name;
+    const KnownEntry* first = invocation.registrations.front().known;
+    // A tool that does not pass a listing through may not pass other things through either.
+    if (listing.error.empty() && !invocation.tool.empty() && !listing.status.ok())
+      listing.error = listing.status.Describe() + " when it listed its tests under its tool";
+    if (listing.error.empty()) {
+      if (only_.empty()) WarnOfUnregistered(listing, index);
+      listed_[index] = AddListedTests(described_[index], invocation, std::move(listing), config_,
+                                      options_.selection, cases_);
+    } else if (first == nullptr) {
+      names_.insert(name);
+      catalog_.errors.push_back({name, name + " " + listing.error, listing.output});
+    } else if (!std::ranges::all_of(invocation.registrations, &Registration::as_written)) {
+      catalog_.warnings.push_back(
+          fmt::format("CTest's entries for {} run as written, each as one test, because it {}",
+                      name, listing.error));
+    }
+  }
+
+  void WarnOfUnregistered(const Listing& listing, std::size_t index) {
+    const Invocation& first = invocations_[index];
+    if (first.registrations.front().known == nullptr) {
+      const auto is_in_its_folder = [&](const KnownEntry& known) {
+        return known.wanted && known.entry->source->user_folder == first.program.folder;
+      };
+      if (std::ranges::any_of(entries_, is_in_its_folder)) {
+        catalog_.warnings.push_back(
+            fmt::format("CTest has no entry for {}, so it runs with none of CTest's settings",
+                        first.program.name));
+      }
+      return;
+    }
+    // Entries that name tests one by one come from a listing, which may be stale or have mangled a
+    // name.
+    const auto is_sibling = [&](const Invocation& other) {
+      return other.program.path == first.program.path;
+    };
+    if (!first.by_filter.empty() || (index > 0 && is_sibling(invocations_[index - 1]))) return;
+    const auto begin = invocations_.begin() + static_cast<std::ptrdiff_t>(index);
+    const auto end = std::find_if_not(begin, invocations_.end(), is_sibling);
+    std::vector<const Registration*> found;
+    const auto count = std::ranges::count_if(listing.tests, [&](const ListedTest& test) {
+      return std::all_of(begin, end, [&](const Invocation& way) {
+        way.Find(test.name, found);
+        return found.empty();
+      });
+    });
+    if (count == 0) return;
+    catalog_.warnings.push_back(
+        fmt::format("CTest leaves out {} of {}; give the binary as a PATH to run them all",
+                    Counted(count, "test"), first.program.name));
+  }
+
+  // The first binary of a program goes by its name, and the others add `label`.
+  void AddBinary(Binary binary, std::string label) {
+    std::ranges::replace(label, '/', '_');  // What follows the last '/' names a binary.
+    const std::string program = binary.name;
+    for (; !names_.insert(binary.name).second; label += '+')
+      binary.name = fmt::format("{} ({})", program, label);
+    LetCpuTestsStartWithoutDriver(binary);
+    catalog_.binaries.push_back(std::move(binary));
+  }
+
+  const Options& options_;
+  const std::string& only_;
+  const ListingHook& hook_;
+  const Config config_;
+  Catalog catalog_;
+  std::vector<KnownEntry> entries_;
+  CasesByEntry cases_;
+  std::set<std::string> names_;
+  // One index serves these three.
+  std::vector<Invocation> invocations_;
+  std::vector<Binary> described_;
+  std::vector<std::vector<Binary>> listed_;
+};
 
 }  // namespace
 
 Catalog Discover(const Options& options, const ListingHook& hook) {
-  const Config config = LoadConfig(options.config_file);
-  std::vector<Invocation> invocations =
-      PlanInvocations(FindPrograms(options.paths), options.timeout_seconds);
-  const std::string& only = options.selection.binary;
-  if (!only.empty()) KeepBinary(only, invocations);
-  std::vector<Binary> binaries;
-  std::vector<Command> commands;
-  std::vector<Environment> stand_ins;
-  for (const Invocation& invocation : invocations) {
-    binaries.push_back(DescribeBinary(invocation, config, options));
-    commands.push_back(binaries.back().command);
-    stand_ins.push_back(StandInForMissingDriver(binaries.back()));
-    for (const auto& [name, value] : stand_ins.back()) commands.back().environment[name] = value;
-    if (hook) hook(binaries.back().traits, commands.back());
-  }
-
-  Catalog catalog;
-  const auto take = [&](std::size_t index, Listing listing) {
-    Binary& binary = binaries[index];
-    if (!listing.error.empty()) {
-      catalog.errors.push_back({binary.name, binary.name + " " + listing.error, listing.output});
-      return;
-    }
-    if (only.empty()) WarnOfUnregistered(listing, invocations, index);
-    AddTests(listing, invocations[index], config, options.selection, binary);
-    for (TestSettings& settings : binary.settings) {
-      if (settings.hide_gpus)
-        settings.environment.insert(stand_ins[index].begin(), stand_ins[index].end());
-    }
-    catalog.binaries.push_back(std::move(binary));
-  };
-  ListTests(commands, options.timeout_seconds, options.jobs > 0 ? options.jobs : CoreCount(), take);
-
-  KeepShard(options.selection, catalog);
-  for (Binary& binary : catalog.binaries) ApplyHistory(options.selection.failed, binary);
-  return catalog;
+  return Discovery(options, hook).Run();
 }
+
+std::string FindNewlyListedTest(const Binary& binary, double timeout_seconds) {
+  std::set<std::string_view> known;
+  for (const Test& test : binary.tests) known.insert(test.name);
+  std::string found;
+  ListTests({ListingCommand(binary)}, timeout_seconds, 1,
+            [&](std::size_t /*index*/, const Listing& listing) {
+              for (const ListedTest& test : listing.tests) {
+                if (!known.contains(test.name) && !test.name.starts_with(kVerificationSuite))
+                  found = test.name;
+              }
+            });
+  return found;
+}
+
+void Warn(const std::string& text) { std::fprintf(stderr, "gpurig: warning: %s\n", text.c_str()); }
 
 }  // namespace gpurig

@@ -52,7 +52,9 @@ fs::path HistoryPath(const Binary& binary) {
   // CTest may start one program in several ways, which the end of its name tells apart.
   const std::string variant =
       fs::path(binary.name).filename().string().substr(program.filename().string().size());
-  const std::string real_path = fs::weakly_canonical(program, ignored);
+  std::string real_path = fs::weakly_canonical(program, ignored);
+  // Every project has entries that run the same shell.
+  if (binary.runs_commands()) real_path += binary.tests.front().entry->source->folder;
   return folder / fmt::format("{:016x}.history", StableHash(variant, StableHash(real_path)));
 }
 

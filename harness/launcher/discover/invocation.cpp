@@ -8,48 +8,17 @@
 
 #include "launcher/config/gtest_flags.h"
 #include "launcher/config/values.h"
-#include "launcher/discover/ctest_entries.h"
 #include "launcher/model/error.h"
 #include "launcher/process/run_command.h"
 
 namespace gpurig {
 namespace {
 
-using EntriesByProgram = std::map<std::string, std::vector<CtestEntry>>;
+namespace fs = std::filesystem;
 
-std::string RealPath(const std::filesystem::path& path) {
+std::string RealPath(const fs::path& path) {
   std::error_code ignored;
-  return std::filesystem::canonical(path, ignored);
-}
-
-// Whether a test binary later in the command is run by it, and not just named to it.
-bool StartsLaterWord(const std::vector<std::string>& argv) {
-  static const ParsedFilter kLaunchers(
-      "timeout:nice:taskset:numactl:stdbuf:valgrind:compute?sanitizer:mpirun:mpiexec:srun");
-  const auto is_gtest_flag = [](const std::string& word) { return word.starts_with("--gtest_"); };
-  return kLaunchers.Matches(std::filesystem::path(argv[0]).filename().string()) ||
-         std::any_of(argv.begin(), argv.end(), is_gtest_flag);
-}
-
-// Fills `entries`, which has a key for each program of interest.
-void ReadEntries(const std::string& folder, double timeout_seconds, EntriesByProgram& entries) {
-  std::map<std::string, std::string> real_paths;
-  for (CtestEntry& entry : ReadCtestEntries(folder, timeout_seconds)) {
-    if (const std::size_t end = entry.name.find("_NOT_BUILT"); end != std::string::npos) {
-      Warn(fmt::format("{} has not been built", entry.name.substr(0, end)));
-    }
-    for (std::size_t i = 0; i < entry.argv.size(); ++i) {
-      if (i == 1 && !StartsLaterWord(entry.argv)) break;
-      const auto [known, is_new] =
-          real_paths.try_emplace(std::filesystem::path(entry.directory) / entry.argv[i]);
-      if (is_new) known->second = RealPath(known->first);
-      const auto program = entries.find(known->second);
-      if (program == entries.end()) continue;
-      entry.argv.erase(entry.argv.begin(), entry.argv.begin() + i);
-      program->second.push_back(std::move(entry));
-      break;
-    }
-  }
+  return fs::canonical(path, ignored);
 }
 
 // The variables that `entry` sets differently; nothing if it lacks one that `base` has.
@@ -62,84 +31,103 @@ std::optional<Environment> Additions(const Environment& base, const Environment&
   return additions;
 }
 
+// These speak of the entry's one process as a whole.
+bool JudgesWholeProcess(const EntryTerms& terms) {
+  return terms.will_fail || !terms.pass_patterns.empty() || !terms.timeout_patterns.empty();
+}
+
+// What a worker would leave undone. Another entry may read the report.
+bool AsksForMoreThanOneRun(const GtestRequest& request, const CtestEntry& entry) {
+  return request.repeat.value_or(1) > 1 || request.shuffle.value_or(false) ||
+         (request.writes_report && entry.has_dependents);
+}
+
 class InvocationGrouper {
  public:
   InvocationGrouper(const Program& program, const Environment& inherited)
       : program_(program), inherited_(inherited) {}
 
-  void Add(const CtestEntry& entry) {
-    if (changes_ != entry.environment) {
-      changes_ = entry.environment;
-      environment_ = ChangeEnvironment(inherited_, entry.environment);
+  void Add(const KnownEntry& known) {
+    const CtestEntry& entry = *known.entry;
+    const EntryCommand& written = known.command;
+    if (changes_ != written.environment) {
+      changes_ = written.environment;
+      environment_ = ChangeEnvironment(inherited_, written.environment);
       from_variables_ = TakeGtestVariables(environment_);
     }
-    std::vector<std::string> argv = entry.argv;
-    argv[0] = program_.path;
-    const GtestRequest request = TakeFlags(argv, entry);
-    const std::string filter = request.filter.value_or(from_variables_.filter.value_or("*"));
-    // gtest_discover_tests puts in each test's name as it is, even one that a filter cannot spell.
-    const bool may_be_name = filter.find('*') == std::string::npos;
-    const bool is_pattern =
-        filter.find_first_of("*?:") != std::string::npos || filter.starts_with('-');
-    Registration registration{.disabled = entry.disabled,
-                              .also_disabled = request.also_disabled.value_or(false),
-                              .has_filter = request.filter.has_value()};
+    std::vector<std::string> argv = written.arguments;
+    const bool runs_no_test =
+        std::erase(argv, "--help") + std::erase(argv, "--gtest_list_tests") > 0;
+    argv.insert(argv.begin(), program_.path);
+    const GtestRequest request = TakeFlags(argv, known);
+    const std::string filter =
+        runs_no_test ? "-*" : request.filter.value_or(from_variables_.filter.value_or("*"));
+    Registration registration{
+        .known = &known,
+        .also_disabled =
+            request.also_disabled.value_or(from_variables_.also_disabled.value_or(false)),
+        .has_filter = request.filter.has_value(),
+        .is_wildcard = filter.find_first_of("*?:") != std::string::npos || filter.starts_with('-'),
+        .as_written = !written.takes_arguments || JudgesWholeProcess(*entry.terms) ||
+                      AsksForMoreThanOneRun(request, entry) ||
+                      AsksForMoreThanOneRun(from_variables_, entry)};
 
-    Invocation* home = nullptr;
-    for (Invocation& invocation : invocations_) {
-      const Command& command = invocation.command;
-      if (command.argv != argv || command.directory != entry.directory) continue;
-      if (command.environment != environment_) {
-        const std::optional<Environment> additions = Additions(command.environment, environment_);
-        if (is_pattern || !additions || invocation.Find(filter) != nullptr) continue;
-        registration.environment = *additions;
-      }
-      home = &invocation;
-      break;
-    }
-    if (home == nullptr) {
-      invocations_.push_back(
-          {NextName(entry), {argv, environment_, entry.directory}, program_.folder});
-      home = &invocations_.back();
-    }
-    if (may_be_name) {
-      const auto [named, is_new] = home->by_name.emplace(filter, registration);
-      if (!is_new && named->second.disabled) named->second = registration;
-    }
-    if (is_pattern) home->by_filter.emplace_back(ParsedFilter(filter), registration);
+    // A tool may do anything with an entry's arguments, so it gets none but the entry's own.
+    const std::vector<std::string> tool =
+        registration.as_written ? std::vector<std::string>() : written.tool;
+    Invocation& home =
+        FindHome(tool, {std::move(argv), {}, written.directory}, filter, registration);
+    // gtest_discover_tests puts in each test's name as it is, even one that a filter cannot spell.
+    if (filter.find('*') == std::string::npos)
+      home.by_name.emplace(filter, home.registrations.size());
+    if (registration.is_wildcard)
+      home.by_filter.emplace_back(ParsedFilter(filter), home.registrations.size());
+    home.registrations.push_back(std::move(registration));
   }
 
   std::vector<Invocation> Take() {
     if (invocations_.empty()) {
-      invocations_.push_back({program_.name, {{program_.path}, inherited_}});
-      invocations_[0].by_filter.emplace_back(ParsedFilter("*"), Registration{});
+      invocations_.push_back(
+          {program_, {}, {{program_.path}, inherited_}, {{.is_wildcard = true}}});
+      invocations_[0].by_filter.emplace_back(ParsedFilter("*"), 0);
     }
     return std::move(invocations_);
   }
 
  private:
-  static GtestRequest TakeFlags(std::vector<std::string>& argv, const CtestEntry& entry) {
+  static GtestRequest TakeFlags(std::vector<std::string>& argv, const KnownEntry& known) {
     try {
-      return TakeGtestFlags(argv, entry.directory);
+      return TakeGtestFlags(argv, known.command.directory);
     } catch (const BadValue& error) {
       throw UsageError(
-          fmt::format("CTest's test {} has the argument {}", entry.name, error.what()));
+          fmt::format("CTest's test {} has the argument {}", known.entry->name, error.what()));
     }
   }
 
-  std::string NextName(const CtestEntry& entry) {
-    if (invocations_.empty()) return program_.name;
-    std::string label = entry.name;
-    std::replace(label.begin(), label.end(), '/',
-                 '_');  // What follows the last '/' names a binary.
-    while (!labels_.insert(label).second) label += '+';
-    return fmt::format("{} ({})", program_.name, label);
+  // An entry for one test can join an invocation whose environment it only adds to.
+  Invocation& FindHome(const std::vector<std::string>& tool, Command wanted,
+                       const std::string& filter, Registration& registration) {
+    std::vector<const Registration*> others;
+    for (Invocation& invocation : invocations_) {
+      const Command& command = invocation.command;
+      if (invocation.tool != tool || command.argv != wanted.argv ||
+          command.directory != wanted.directory)
+        continue;
+      if (command.environment == environment_) return invocation;
+      if (registration.is_wildcard) continue;
+      const std::optional<Environment> additions = Additions(command.environment, environment_);
+      invocation.Find(filter, others);
+      if (!additions || !others.empty()) continue;
+      registration.environment = *additions;
+      return invocation;
+    }
+    wanted.environment = environment_;
+    return invocations_.emplace_back(Invocation{program_, tool, std::move(wanted)});
   }
 
   const Program& program_;
   const Environment& inherited_;
   std::vector<Invocation> invocations_;
-  std::set<std::string> labels_;
   // Of the last entry; thousands in a row have the same.
   std::optional<std::vector<std::string>> changes_;
   Environment environment_;
@@ -148,29 +136,57 @@ class InvocationGrouper {
 
 }  // namespace
 
-const Registration* Invocation::Find(std::string_view test) const {
-  const auto named = by_name.find(test);
-  const Registration* found = named == by_name.end() ? nullptr : &named->second;
-  for (const auto& [filter, registration] : by_filter) {
-    if ((found == nullptr || found->disabled) && filter.Matches(test)) found = &registration;
+void Invocation::Find(std::string_view test, std::vector<const Registration*>& found) const {
+  found.clear();
+  const auto [first, last] = by_name.equal_range(test);
+  for (auto named = first; named != last; ++named) found.push_back(&registrations[named->second]);
+  for (const auto& [filter, index] : by_filter) {
+    if (filter.Matches(test)) found.push_back(&registrations[index]);
   }
-  return found;
+  std::ranges::sort(found);
+  found.erase(std::unique(found.begin(), found.end()), found.end());
 }
 
-std::vector<Invocation> PlanInvocations(const std::vector<Program>& programs,
-                                        double timeout_seconds) {
+std::string ShownPath(const std::string& path, const std::string& user_folder) {
+  const fs::path real =
+      fs::path(RealPath(fs::path(path).parent_path())) / fs::path(path).filename();
+  for (const std::string& folder : {user_folder, std::string(".")}) {
+    const fs::path inside = real.lexically_relative(RealPath(folder));
+    if (!inside.empty() && *inside.begin() != "..") return TidyPath(folder / inside);
+  }
+  return path;
+}
+
+std::vector<Invocation> PlanInvocations(std::vector<Program> programs,
+                                        const std::vector<KnownEntry>& entries) {
+  std::map<std::string, std::vector<const KnownEntry*>> entries_of;  // By real path.
+  for (const Program& program : programs) entries_of[RealPath(program.path)];
+  std::map<std::string, std::string> real_paths;
+  std::set<std::string> named;
+  for (const KnownEntry& known : entries) {
+    named.insert(known.command.files.begin(), known.command.files.end());
+    if (!known.command.is_googletest) continue;
+    const std::string& path = known.command.program;
+    const auto [real, is_new_path] = real_paths.try_emplace(path);
+    if (is_new_path) real->second = RealPath(path);
+    const auto [own, is_outside] = entries_of.try_emplace(real->second);
+    const std::string& folder = known.entry->source->user_folder;
+    if (is_outside) programs.push_back({ShownPath(path, folder), path, folder});
+    own->second.push_back(&known);
+  }
+
   Environment inherited = CurrentEnvironment();
   TakeGtestVariables(inherited);
-  std::map<std::string, EntriesByProgram> by_folder;
-  for (const Program& program : programs) by_folder[program.folder][RealPath(program.path)];
-  for (auto& [folder, entries] : by_folder) {
-    if (!folder.empty()) ReadEntries(folder, timeout_seconds, entries);
-  }
   std::vector<Invocation> invocations;
   for (const Program& program : programs) {
+    const std::string real_path = RealPath(program.path);
+    const std::vector<const KnownEntry*>& own = entries_of[real_path];
+    const bool named_by_user = program.folder.empty();
+    // It is one of several that a script is given.
+    if (!named_by_user && own.empty() && named.contains(real_path)) continue;
     InvocationGrouper grouper(program, inherited);
-    for (const CtestEntry& entry : by_folder[program.folder][RealPath(program.path)]) {
-      grouper.Add(entry);
+    for (const KnownEntry* known : own) {
+      if (!named_by_user) grouper.Add(*known);
     }
     for (Invocation& invocation : grouper.Take()) invocations.push_back(std::move(invocation));
   }

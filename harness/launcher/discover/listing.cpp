@@ -31,6 +31,7 @@ Command ListingCommand(Command command, const std::string& stem) {
 std::size_t Collect(const CommandResult& result, const std::string& stem, std::size_t limit,
                     Listing& listing) {
   listing.seconds = result.seconds;
+  listing.status = result.status;
   // A binary that fails only after main() can still run its tests, and gets that verdict then.
   const std::optional<std::size_t> total =
       ReadListing(stem + ".json", stem + ".needs", limit, listing);

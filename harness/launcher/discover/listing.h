@@ -15,6 +15,8 @@ namespace gpurig {
 // In all the binaries of a run together.
 inline constexpr std::size_t kMaxTests = 1000000;
 
+inline constexpr std::string_view kVerificationSuite = "GoogleTestVerification.";
+
 struct ListedTest {
   std::string name;
   int line = 0;
@@ -29,6 +31,7 @@ struct Listing {
   double seconds = 0;
   std::string error;  // Why the binary could not be listed, to follow its name.
   std::string output;
+  ExitStatus status;
 };
 
 // Calls `take` for each command in order. Throws UsageError beyond kMaxTests, and Interrupted.

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <deque>
 #include <filesystem>
@@ -19,15 +18,6 @@ namespace gpurig {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Without "./" and doubled slashes. ".." stays, since it may follow a link.
-std::string Tidy(const fs::path& path) {
-  fs::path tidy;
-  for (const fs::path& part : path) {
-    if (part != "." && !part.empty()) tidy /= part;
-  }
-  return tidy;
-}
 
 class ProgramSearch {
  public:
@@ -46,7 +36,7 @@ class ProgramSearch {
     }
   }
 
-  std::vector<Program> Take() { return std::move(programs_); }
+  SearchResult Take() { return {std::move(programs_), std::move(folders_), std::move(warnings_)}; }
 
  private:
   bool IsNew(const struct stat& status) {
@@ -54,17 +44,28 @@ class ProgramSearch {
   }
 
   void Add(const fs::path& path, const std::string& folder) {
-    programs_.push_back({Tidy(path), Tidy(fs::absolute(path)), folder});
+    programs_.push_back({TidyPath(path), TidyPath(fs::absolute(path)), folder});
   }
 
   // Links come last, so that a program goes by its own name where it has one.
   void SearchFolder(const std::string& root) {
     const std::size_t before = programs_.size();
+    AddFolder(root, root);
     std::deque<fs::path> links = {root};
     for (; !links.empty(); links.pop_front()) Visit(links.front(), root, links);
     std::sort(programs_.begin() + before, programs_.end(),
               [](const Program& a, const Program& b) { return a.name < b.name; });
-    if (programs_.empty()) Warn("found no GoogleTest binary in " + root);
+  }
+
+  // A folder with CTest's file is a build, unless a build above it leads there.
+  void AddFolder(const fs::path& path, const std::string& root, bool has_cache = false) {
+    std::error_code ignored;
+    const bool in_build = std::ranges::any_of(
+        builds_, [&](const std::string& build) { return path.native().starts_with(build); });
+    const bool nested = in_build && path != root;
+    if (nested && !has_cache) return;
+    if (fs::exists(path / "CTestTestfile.cmake", ignored)) builds_.push_back(path / "");
+    folders_.push_back({fs::canonical(path), path, root, nested});
   }
 
   void Visit(const fs::path& path, const std::string& root, std::deque<fs::path>& links) {
@@ -80,7 +81,10 @@ class ProgramSearch {
          entry.increment(error)) {
       names.insert(entry->path().filename());
     }
-    if (error) Warn(fmt::format("cannot search {}: {}", path.string(), error.message()));
+    if (error)
+      warnings_.push_back(fmt::format("cannot search {}: {}", path.string(), error.message()));
+    if (path != root && names.contains("CTestTestfile.cmake"))
+      AddFolder(path, root, names.contains("CMakeCache.txt"));
     for (const std::string& name : names) {
       if (name == "CMakeFiles" || name == ".git") continue;
       if (fs::is_symlink(path / name, error)) {
@@ -93,16 +97,25 @@ class ProgramSearch {
 
   std::set<std::pair<dev_t, ino_t>> seen_;
   std::vector<Program> programs_;
+  std::vector<CtestFolder> folders_;
+  std::vector<std::string> builds_;  // As the search spells them, with a closing slash.
+  std::vector<std::string> warnings_;
 };
 
 }  // namespace
 
-std::vector<Program> FindPrograms(const std::vector<std::string>& paths) {
+SearchResult FindPrograms(const std::vector<std::string>& paths) {
   ProgramSearch search;
   for (const std::string& path : paths) search.AddPath(path);
   return search.Take();
 }
 
-void Warn(const std::string& text) { std::fprintf(stderr, "gpurig: warning: %s\n", text.c_str()); }
+std::string TidyPath(const std::string& path) {
+  fs::path tidy;
+  for (const fs::path& part : fs::path(path)) {
+    if (part != "." && !part.empty()) tidy /= part;
+  }
+  return tidy;
+}
 
 }  // namespace gpurig

@@ -8,11 +8,15 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <queue>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 
 #include "launcher/discover/json_walk.h"
+#include "launcher/discover/selection.h"
+#include "launcher/discover/shard_units.h"
 #include "launcher/discover/stable_hash.h"
 #include "launcher/model/error.h"
 
@@ -142,6 +146,59 @@ void DealByWeight(std::vector<ShardItem>& items, const Shard& shard) {
   }
 }
 
+// Deals out each unit as one item, and gives its other tests the same fate.
+void DealUnits(const std::vector<ShardItem>& items, const Selection& selection) {
+  ShardUnits units(selection.shards_share_files);
+  for (const ShardItem& item : items) units.Add(*item.binary, *item.test);
+  std::vector<ShardItem> leaders;
+  std::vector<std::pair<Test*, const Test*>> followers;
+  std::unordered_map<std::size_t, std::size_t> leader_of;
+  for (std::size_t index = 0; index < items.size(); ++index) {
+    const auto [leader, is_first] = leader_of.try_emplace(units.UnitOf(index), leaders.size());
+    if (is_first) {
+      leaders.push_back(items[index]);
+    } else {
+      leaders[leader->second].weight += items[index].weight;
+      followers.emplace_back(items[index].test, leaders[leader->second].test);
+    }
+  }
+  if (items[0].weight == 0) {
+    DealEvenly(leaders, *selection.shard);
+  } else {
+    DealByWeight(leaders, *selection.shard);
+  }
+  for (const auto& [test, leader] : followers) test->selected = leader->selected;
+}
+
+// A fixture is not dealt out. It goes to every shard that needs it, and so do dependencies.
+void DealWithCompanions(std::vector<ShardItem> items, const Selection& selection,
+                        Catalog& catalog) {
+  const EntrySet selected = SelectedEntries(catalog);
+  EntrySet independent = selected;
+  for (const CtestEntry* fixture : CompanionsOf(selected)) independent.erase(fixture);
+  const EntrySet fixtures = CompanionsOf(independent);
+  const std::vector<ShardItem> all = items;
+  std::erase_if(items, [&](const ShardItem& item) { return fixtures.contains(item.test->entry); });
+  for (const ShardItem& item : all) item.test->selected = false;
+  DealUnits(items, selection);
+  const EntrySet companions = CompanionsOf(SelectedEntries(catalog), selected);
+  for (const ShardItem& item : all) item.test->selected |= companions.contains(item.test->entry);
+}
+
+// gpurig adds up the times of an entry's tests, but no shard knows those of another.
+void WarnOfDividedTimeouts(const std::vector<ShardItem>& items, Catalog& catalog) {
+  std::map<const CtestEntry*, std::set<bool>> fates;
+  for (const ShardItem& item : items) {
+    if (item.binary->settings[item.test->settings].entry_seconds > 0)
+      fates[item.test->entry].insert(item.test->selected);
+  }
+  if (std::ranges::none_of(fates, [](const auto& entry) { return entry.second.size() > 1; }))
+    return;
+  catalog.warnings.emplace_back(
+      "where shards divide the tests of a CTest entry, its TIMEOUT holds for each part; a `serial` "
+      "rule keeps them together");
+}
+
 }  // namespace
 
 void KeepShard(const Selection& selection, Catalog& catalog) {
@@ -167,11 +224,12 @@ void KeepShard(const Selection& selection, Catalog& catalog) {
 
   if (!selection.shard || items.empty()) return;
   SortCanonically(items);
-  if (items[0].weight == 0) {
-    DealEvenly(items, *selection.shard);
+  if (selection.shards_share_files) {
+    DealUnits(items, selection);
   } else {
-    DealByWeight(items, *selection.shard);
+    DealWithCompanions(items, selection, catalog);
   }
+  WarnOfDividedTimeouts(items, catalog);
 }
 
 }  // namespace gpurig

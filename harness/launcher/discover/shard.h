@@ -1,5 +1,5 @@
 // Splits a selection among machines that cannot talk to each other. The split depends on the tests'
-// names and tiers, their binaries' file names and the timings file, and on nothing else.
+// names and tiers, their binaries' file names, what ties them together, and the timings file.
 #pragma once
 
 #include "launcher/model/catalog.h"

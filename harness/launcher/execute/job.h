@@ -2,12 +2,17 @@
 #pragma once
 
 #include <string>
-#include <utility>
-#include <vector>
 
+#include "launcher/execute/test_index.h"
 #include "launcher/model/attempt.h"
 
 namespace gpurig {
+
+struct JobProgress {
+  std::uint32_t test = kNoTest;  // The one that is running,
+  double since = 0;              // and since when.
+  std::size_t passes = 0;
+};
 
 class Job {
  public:
@@ -17,10 +22,7 @@ class Job {
   virtual bool Poll() = 0;
   // Ends the processes without blaming their test.
   virtual void Cancel(const std::string& reason) = 0;
-  // Tests that have passed since the last call.
-  virtual std::vector<Attempt> TakePasses() = 0;
-  // Its running test, or kNoTest, and since when.
-  virtual std::pair<std::uint32_t, double> Running() const = 0;
+  virtual JobProgress progress() const = 0;
   // Once, after Poll has returned true.
   virtual Verdicts Conclude() = 0;
 };

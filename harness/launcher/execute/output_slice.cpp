@@ -5,8 +5,10 @@
 #include <filesystem>
 #include <fstream>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "core/text.h"
 #include "launcher/model/events.h"
 #include "launcher/process/files.h"
 
@@ -16,6 +18,7 @@ namespace {
 // Of a flood, only this much at each end is searched.
 constexpr std::uint64_t kScannedBytes = std::uint64_t{128} << 20;
 constexpr std::string_view kRunMark = "[ RUN      ] ";
+constexpr std::string_view kFilterNote = "Note: Google Test filter";
 constexpr std::array<std::string_view, 3> kEndMarks = {"[  FAILED  ] ", "[       OK ] ",
                                                        "[  SKIPPED ] "};
 
@@ -52,6 +55,41 @@ std::size_t FindEndMark(std::string_view line, std::string_view name) {
   return line.npos;
 }
 
+// Follows the lines of a process's output from test to test.
+class TestTracker {
+ public:
+  // The test that this line belongs to, or "".
+  const std::string& Follow(std::string_view line) {
+    if (std::exchange(ended_, false)) name_.clear();
+    // What came before may have left its line open.
+    const std::size_t at = name_.empty() ? line.find(kRunMark) : line.npos;
+    if (at != line.npos) name_ = line.substr(at + kRunMark.size());
+    ended_ = !name_.empty() && FindEndMark(line, name_) != line.npos;
+    return name_;
+  }
+  // That line is the test's last, and GoogleTest's own.
+  bool ended() const { return ended_; }
+
+ private:
+  std::string name_;
+  bool ended_ = false;
+};
+
+// Shortens the middle only now and then, so the caller does it once more at the end.
+void AppendLine(std::string& text, std::string_view line) {
+  text.append(line).append("\n");
+  if (text.size() > 64 * kMaxEmbeddedText) text = Excerpt(text, 8 * kMaxEmbeddedText);
+}
+
+bool OpensSanitizerReport(std::string_view line) {
+  if (line.starts_with('[')) return false;  // Most lines are GoogleTest's own.
+  const auto has = [&](std::string_view text) { return line.find(text) != line.npos; };
+  const bool from_compute_sanitizer =
+      line.starts_with("========= ") && !has("COMPUTE-SANITIZER") && !has(" SUMMARY: ");
+  return from_compute_sanitizer || has(": runtime error: ") ||
+         (has("Sanitizer: ") && (has("ERROR: ") || has("WARNING: ")));
+}
+
 }  // namespace
 
 std::string SliceOutput(const std::string& path, const std::string& name, std::uint64_t from) {
@@ -77,21 +115,60 @@ std::string SliceOutput(const std::string& path, const std::string& name, std::u
 
 std::string SliceOutsideTests(const std::string& path) {
   std::string text;
-  std::string running;
+  TestTracker tracker;
   ForEachLine(path, 0, [&](std::string_view line, std::uint64_t /*offset*/) {
-    if (!running.empty()) {
-      if (FindEndMark(line, running) != line.npos) running.clear();
-    } else if (line.starts_with(kRunMark)) {
-      running = line.substr(kRunMark.size());
-    } else if (!line.empty() && !line.starts_with("[----------] ") &&
-               !line.starts_with(kEndMarks[2]) && !line.starts_with("Note: Google Test filter")) {
-      text.append(line).append("\n");
-      // Shortens the middle only now and then, and once more below.
-      if (text.size() > 64 * kMaxEmbeddedText) text = Excerpt(text, 8 * kMaxEmbeddedText);
+    if (tracker.Follow(line).empty() && !line.empty() && !line.starts_with("[----------] ") &&
+        !line.starts_with(kEndMarks[2]) && !line.starts_with(kFilterNote)) {
+      AppendLine(text, line);
     }
     return true;
   });
   return Excerpt(text, kMaxEmbeddedText);
+}
+
+std::map<std::string, std::string> FindSanitizerReports(const std::string& path) {
+  std::map<std::string, std::string> reports;
+  TestTracker tracker;
+  std::optional<std::string> reporting_in;
+  ForEachLine(path, 0, [&](std::string_view line, std::uint64_t /*offset*/) {
+    const std::string& test = tracker.Follow(line);
+    if (reporting_in != test || tracker.ended()) reporting_in.reset();
+    if (OpensSanitizerReport(line)) reporting_in = test;
+    if (reporting_in) AppendLine(reports[test], line);
+    return true;
+  });
+  for (auto& [test, text] : reports) text = Excerpt(text, kMaxEmbeddedText);
+  return reports;
+}
+
+std::optional<std::string> ReadOutputForPatterns(const std::string& path) {
+  constexpr std::uint64_t kMaxBytes = std::uint64_t{256} << 20;
+  if (FileSize(path) > kMaxBytes) return std::nullopt;
+  std::string text = ReadExcerpt(path, kMaxBytes);
+  if (!text.empty() && !text.ends_with('\n') && !text.ends_with('\0')) text += '\n';
+  std::size_t kept = 0;
+  for (const char c : text) {
+    const bool ends_line = c == '\n' || c == '\0';
+    while (ends_line && kept > 0 && text[kept - 1] == '\r') --kept;
+    text[kept++] = ends_line ? '\n' : c;
+  }
+  text.resize(kept);
+  return text;
+}
+
+std::map<std::string, std::string> SplitOutputByTest(std::string_view output) {
+  std::map<std::string, std::string> parts;
+  TestTracker tracker;
+  for (const std::string_view line : Split(output, '\n')) {
+    parts[tracker.Follow(line)].append(line).append("\n");
+  }
+  return parts;
+}
+
+std::string WithoutFilterNote(std::string output) {
+  const std::size_t at = output.find(kFilterNote);
+  if (at != std::string::npos) output.erase(at, output.find('\n', at) + 1 - at);
+  return output;
 }
 
 }  // namespace gpurig

@@ -1,52 +1,76 @@
-// Runs one test as several ranks, and gives it one verdict.
+// Watches processes that run the same tests together, and stops them all when one goes wrong.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "launcher/execute/job.h"
+#include "launcher/execute/rank_verdict.h"
 #include "launcher/execute/worker.h"
 #include "launcher/process/temporary_folder.h"
 
 namespace gpurig {
 
-class RankGroup final : public Job {
+class RankGroup {
  public:
-  // One spec for each rank, all for the same single test.
-  explicit RankGroup(std::vector<WorkerSpec> specs);
+  using Kind = RankKind;
 
-  bool Poll() override;
-  void Cancel(const std::string& reason) override;
-  std::vector<Attempt> TakePasses() override { return {}; }
-  std::pair<std::uint32_t, double> Running() const override { return {test_, started_}; }
-  Verdicts Conclude() override;
+  // `status_folder` is where the harness says what each rank waits in, if it does.
+  RankGroup(std::vector<std::uint32_t> tests, Kind kind, std::string status_folder = "");
+
+  void Add(int number, std::unique_ptr<Worker> worker);
+  bool Has(int number) const { return ranks_.contains(number); }
+  int size() const { return static_cast<int>(ranks_.size()); }
+
+  // True while every rank so far has ended.
+  bool Poll();
+  void Cancel(const std::string& reason);
+  bool stopped() const { return stopped_; }
+  bool cancelled() const { return !cancelled_.empty(); }
+  JobProgress progress() const;
+
+  // `launcher_trouble` says how an MPI launcher ended, unless it ended well.
+  Verdicts Conclude(const std::string& launcher_trouble = "");
 
  private:
   struct Rank {
     std::unique_ptr<Worker> worker;
-    std::optional<Verdicts> verdicts;  // Set once it has ended.
-    Attempt attempt;
-    std::optional<double> trouble_at;  // When it first failed, or seemed to.
-    bool was_stopped = false;
-    std::string waiting_in;  // When the group was stopped.
+    bool ended = false;
     double waiting_since = 0;
+    RankResult result;
   };
 
   void Observe(Rank& rank, double now);
   bool ShouldStop(double now);
   void Stop(const std::string& reason);
-  // The rank to blame, and what it did; none when no rank went wrong.
-  std::optional<std::pair<int, Attempt>> FindCulprit() const;
-  std::string DescribeOthers(int culprit) const;
+  std::string LabelledOutput(std::optional<std::uint32_t> test) const;
 
-  TemporaryFolder folder_;
-  std::uint32_t test_;
+  std::vector<std::uint32_t> tests_;
+  Kind kind_;
+  std::string status_folder_;
   double started_;
-  std::vector<Rank> ranks_;
+  std::map<int, Rank> ranks_;
   bool stopped_ = false;
   std::string cancelled_;
+};
+
+// One test with a `ranks` need, as processes that the launcher starts itself.
+class RanksJob final : public Job {
+ public:
+  // One spec for each rank, all for the same single test.
+  explicit RanksJob(std::vector<WorkerSpec> specs);
+
+  bool Poll() override { return ranks_.Poll(); }
+  void Cancel(const std::string& reason) override { ranks_.Cancel(reason); }
+  JobProgress progress() const override { return ranks_.progress(); }
+  Verdicts Conclude() override { return ranks_.Conclude(); }
+
+ private:
+  TemporaryFolder folder_;
+  RankGroup ranks_;
 };
 
 }  // namespace gpurig

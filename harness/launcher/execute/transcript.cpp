@@ -5,21 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <numeric>
 #include <utility>
 
 #include "core/protocol.h"
 #include "core/text.h"
+#include "launcher/process/files.h"
 
 namespace gpurig {
 namespace {
-
-// The value of `key`, which ends in '=', in "a=1&b=2". Values are escaped, except for names.
-std::string_view Field(std::string_view fields, std::string_view key) {
-  const std::size_t at = fields.find(key);
-  if (at == std::string_view::npos) return {};
-  fields.remove_prefix(at + key.size());
-  return fields.substr(0, fields.find('&'));
-}
 
 int LeadingNumber(std::string_view text) {
   int value = 0;
@@ -50,13 +44,6 @@ bool HasFailureWording(std::string_view message) {
          std::ranges::any_of(kPhrases, occurs);
 }
 
-void AppendCapped(std::string& text, std::string_view more) {
-  if (text.size() >= kMaxEmbeddedText) return;
-  if (!text.empty()) text += '\n';
-  text += more.substr(0, kMaxEmbeddedText - text.size());
-  if (text.size() >= kMaxEmbeddedText) text += "\n[gpurig left out the rest]";
-}
-
 }  // namespace
 
 Transcript::Transcript(const TestIndex& index, const std::vector<std::uint32_t>& batch)
@@ -71,20 +58,18 @@ void Transcript::SetPosition(double now, std::uint64_t output_size) {
 }
 
 void Transcript::OnLine(std::string_view line) {
-  constexpr std::string_view kPrefix = "event=";
-  if (!line.starts_with(kPrefix)) return;
-  line.remove_prefix(kPrefix.size());
-  const std::string_view event = line.substr(0, line.find('&'));
-  const std::string_view fields = line.substr(event.size());
+  const StreamEvent parsed(line);
+  const std::string_view event = parsed.name;
+  const std::string_view fields = parsed.fields;
   const std::string_view name = fields.substr(std::min(fields.size(), sizeof "&name=" - 1));
   const bool passed = fields.starts_with("&passed=1");
 
   if (event == "TestStart") {
     StartTest(name);
   } else if (event == "TestEnd") {
-    EndTest(passed, LeadingNumber(Field(fields, "&elapsed_time=")) / 1000.0);
+    EndTest(passed, LeadingNumber(parsed.Field("&elapsed_time=")) / 1000.0);
   } else if (event == "TestPartResult") {
-    AddResult(fields);
+    AddResult(parsed);
   } else if (event == "TestCaseStart") {
     StartSuite(name);
   } else if (event == "TestCaseEnd") {
@@ -93,16 +78,22 @@ void Transcript::OnLine(std::string_view line) {
     next_namesake_.clear();
     Enter(evidence_.any_suite_started ? Phase::kAfterSuite : Phase::kSetUp);
   } else if (event == "TestProgramEnd") {
-    evidence_.garbled |= InSuite() || evidence_.passed.has_value();
-    evidence_.passed = passed;
+    evidence_.garbled |= InSuite() || complete();
+    evidence_.outcome = passed ? Outcome::kPassed : Outcome::kFailed;
     Enter(Phase::kShutDown);
-  } else if (event == protocol::kFindingEvent) {
-    AddFinding(fields);
-  } else if (event == protocol::kUnsupportedEvent) {
-    evidence_.unsupported = protocol::DecodeValue(Field(fields, "&message="));
-  } else if (event == protocol::kStopEvent) {
-    evidence_.stopped_by_devices = true;
+  } else {
+    OnDeviceEvent(parsed);
   }
+}
+
+void Transcript::OnDeviceEvent(const StreamEvent& event) {
+  if (event.name == protocol::kFindingEvent) AddFinding(event);
+  if (event.name == protocol::kUnsupportedEvent) evidence_.unsupported = event.Message();
+  if (event.name == protocol::kCopiedEvent)
+    log_bytes_seen_ = ParseUnsigned(event.Field("&bytes=")).value_or(0);
+  evidence_.stopped_by_devices |= event.name == protocol::kStopEvent;
+  evidence_.library_loaded |= event.name == protocol::kLoadedEvent;
+  evidence_.library_serving |= event.name == protocol::kServingEvent;
 }
 
 bool Transcript::InSuite() const {
@@ -111,13 +102,15 @@ bool Transcript::InSuite() const {
 }
 
 void Transcript::Enter(Phase phase) {
+  double& longest = longest_stay_.at(static_cast<std::size_t>(evidence_.phase));
+  longest = std::max(longest, now_ - last_progress_);
   evidence_.phase = phase;
-  holding_pass_ = false;
+  pass_is_fresh_ = false;
   last_progress_ = now_;
 }
 
 void Transcript::StartSuite(std::string_view name) {
-  evidence_.garbled |= InSuite() || evidence_.passed.has_value();
+  evidence_.garbled |= InSuite() || complete();
   evidence_.any_suite_started = true;
   evidence_.suites.push_back({.name = std::string(name)});
   Enter(Phase::kSuiteSetUp);
@@ -129,7 +122,8 @@ void Transcript::EndSuite(bool passed) {
     return;
   }
   SuiteEvidence& suite = evidence_.suites.back();
-  suite.passed = passed;
+  suite.outcome = passed ? Outcome::kPassed : Outcome::kFailed;
+  troubled_ |= !passed;
   if (passed && suite.doubtful.empty() && suite.set_up.empty() && suite.tear_down.empty()) {
     evidence_.suites.pop_back();
   }
@@ -176,6 +170,7 @@ void Transcript::EndTest(bool passed, double seconds) {
   SuiteEvidence& suite = evidence_.suites.back();
   if (!test.blank) {
     suite.any_ran = any_ran_ = true;
+    evidence_.last_test = attempt.test;
     for (auto earlier = suite.doubtful.rbegin();
          earlier != suite.doubtful.rend() && !earlier->superseded; ++earlier) {
       earlier->superseded = true;
@@ -187,8 +182,8 @@ void Transcript::EndTest(bool passed, double seconds) {
     suite.doubtful.push_back(std::move(test));
   } else if (test.wanted) {
     attempt.status = Status::kPassed;
-    passes_.push_back(std::move(attempt));
-    holding_pass_ = true;
+    evidence_.passes.push_back(std::move(attempt));
+    pass_is_fresh_ = true;
   }
 }
 
@@ -196,25 +191,25 @@ Remarks& Transcript::CurrentRemarks() {
   if (evidence_.running) return evidence_.running->remarks;
   if (evidence_.phase == Phase::kSuiteSetUp) return evidence_.suites.back().set_up;
   if (evidence_.phase == Phase::kAfterTest) {
-    if (std::exchange(holding_pass_, false)) {
+    if (std::exchange(pass_is_fresh_, false)) {
       evidence_.suites.back().doubtful.push_back(
-          {.attempt = passes_.back(), .wanted = true, .passed = true});
-      passes_.pop_back();
+          {.attempt = evidence_.passes.back(), .wanted = true, .passed = true});
+      evidence_.passes.pop_back();
     }
     return evidence_.suites.back().tear_down;
   }
   return evidence_.phase < Phase::kSuiteSetUp ? evidence_.set_up : evidence_.tear_down;
 }
 
-void Transcript::AddResult(std::string_view fields) {
-  std::string message = protocol::DecodeValue(Field(fields, "&message="));
+void Transcript::AddResult(const StreamEvent& event) {
+  std::string message = event.Message();
   if (message == "Succeeded" || message.starts_with("Succeeded\n")) return;
   Remarks& remarks = CurrentRemarks();
-  const int line = LeadingNumber(Field(fields, "&line="));
+  const int line = LeadingNumber(event.Field("&line="));
   if (remarks.count++ == 0) remarks.line = line;
   if (message.empty()) return;  // Whole batches are passed over this way, so keep it cheap.
 
-  const std::string file = protocol::DecodeValue(Field(fields, "&file="));
+  const std::string file = protocol::DecodeValue(event.Field("&file="));
   if (remarks.file.empty()) remarks.file = file;
   if (HasFailureWording(message)) troubled_ = remarks.has_failure_wording = true;
   message.erase(message.find_last_not_of('\n') + 1);
@@ -223,27 +218,15 @@ void Transcript::AddResult(std::string_view fields) {
   remarks.reason = message.substr(0, kMaxEmbeddedText);
 }
 
-void Transcript::AddFinding(std::string_view fields) {
-  if (const std::uint32_t test = running_test(); test != kNoTest) {
-    const Binary& binary = index_.binary();
-    const auto& expected = binary.settings[binary.tests[test].settings].expected_findings;
-    if (std::find(expected.begin(), expected.end(), Field(fields, "&kind=")) != expected.end()) {
-      return;
-    }
-  }
+void Transcript::AddFinding(const StreamEvent& event) {
+  static const std::vector<std::string> kNone;
+  const std::uint32_t test = running_test();
+  const std::optional<std::string> text = DescribeFinding(
+      event, test == kNoTest ? kNone : index_.binary().SettingsOf(test).expected_findings);
+  if (!text) return;
   Remarks& remarks = CurrentRemarks();
   troubled_ = remarks.has_finding = true;
-  AppendCapped(remarks.text, fmt::format("finding ({}): {}", Field(fields, "&kind="),
-                                         protocol::DecodeValue(Field(fields, "&message="))));
-}
-
-std::vector<Attempt> Transcript::TakePasses() {
-  std::vector<Attempt> passes = std::exchange(passes_, {});
-  if (holding_pass_) {
-    passes_.push_back(std::move(passes.back()));
-    passes.pop_back();
-  }
-  return passes;
+  AppendCapped(remarks.text, *text);
 }
 
 std::uint32_t Transcript::running_test() const {
@@ -251,7 +234,9 @@ std::uint32_t Transcript::running_test() const {
 }
 
 Evidence Transcript::Finish() && {
-  evidence_.last_passes = std::move(passes_);
+  Enter(evidence_.phase);
+  longest_stay_.at(static_cast<std::size_t>(Phase::kTest)) = 0;
+  evidence_.overhead_seconds = std::accumulate(longest_stay_.begin(), longest_stay_.end(), 0.0);
   if (evidence_.running) {
     evidence_.running->name = name_;
     evidence_.running->attempt.seconds = now_ - evidence_.running->attempt.started;

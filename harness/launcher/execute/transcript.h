@@ -1,6 +1,7 @@
 // Follows one worker's stream of GoogleTest events, and keeps the evidence that verdicts rest on.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "launcher/execute/device_events.h"
 #include "launcher/execute/test_index.h"
 #include "launcher/model/attempt.h"
 
@@ -39,13 +41,16 @@ struct TestEvidence {
   Remarks remarks;
 };
 
+// What GoogleTest says of a suite, or of the whole run, at its end.
+enum class Outcome { kUnknown, kPassed, kFailed };
+
 struct SuiteEvidence {
   std::string name;
   Remarks set_up;
   Remarks tear_down;
   std::vector<TestEvidence> doubtful;  // Its tests that did not plainly pass.
   bool any_ran = false;
-  std::optional<bool> passed;  // Unset until the suite has ended.
+  Outcome outcome = Outcome::kUnknown;
 };
 
 enum class Phase { kStartUp, kSetUp, kSuiteSetUp, kTest, kAfterTest, kAfterSuite, kShutDown };
@@ -56,12 +61,16 @@ struct Evidence {
   Remarks tear_down;
   std::vector<SuiteEvidence> suites;  // Without those that plainly passed.
   std::optional<TestEvidence> running;
-  std::optional<bool> passed;  // GoogleTest's verdict on the whole; unset until its end.
+  Outcome outcome = Outcome::kUnknown;
   bool any_suite_started = false;
   bool garbled = false;  // Events came in an order that one process cannot produce.
   bool stopped_by_devices = false;
   std::string unsupported;
-  std::vector<Attempt> last_passes;   // Those that TakePasses has not given.
+  bool library_loaded = false;        // The process has the virtual-device library,
+  bool library_serving = false;       // and it or a child uses CUDA through it.
+  std::vector<Attempt> passes;        // The tests that plainly passed.
+  std::uint32_t last_test = kNoTest;  // The last that really ran.
+  double overhead_seconds = 0;        // See Verdicts.
   std::vector<std::uint32_t> unseen;  // The batch's tests that never started.
 };
 
@@ -73,15 +82,19 @@ class Transcript {
   void SetPosition(double now, std::uint64_t output_size);
   void OnLine(std::string_view line);
 
-  // Tests that have passed since the last call. Other verdicts wait for the end of the process.
-  std::vector<Attempt> TakePasses();
-
+  // How much of the virtual devices' log has come through the stream already.
+  std::uint64_t log_bytes_seen() const { return log_bytes_seen_; }
+  std::size_t pass_count() const { return evidence_.passes.size(); }
   // When the present test, or the present step outside tests, began.
   double last_progress() const { return last_progress_; }
   // The test that is running, or kNoTest.
   std::uint32_t running_test() const;
+  // That test, or else the last that really ran.
+  std::uint32_t last_test() const {
+    return evidence_.running ? running_test() : evidence_.last_test;
+  }
   // GoogleTest has sent its last event.
-  bool complete() const { return evidence_.passed.has_value(); }
+  bool complete() const { return evidence_.outcome != Outcome::kUnknown; }
   // Something has been seen that reads as a failure.
   bool troubled() const { return troubled_; }
 
@@ -94,8 +107,9 @@ class Transcript {
   void EndSuite(bool passed);
   void StartTest(std::string_view name);
   void EndTest(bool passed, double seconds);
-  void AddResult(std::string_view fields);
-  void AddFinding(std::string_view fields);
+  void AddResult(const StreamEvent& event);
+  void AddFinding(const StreamEvent& event);
+  void OnDeviceEvent(const StreamEvent& event);
   Remarks& CurrentRemarks();
   bool InSuite() const;
   void Enter(Phase phase);
@@ -105,15 +119,16 @@ class Transcript {
   std::vector<Standing> standing_;
   std::unordered_map<std::uint32_t, std::uint32_t> next_namesake_;  // By the first of a name.
   Evidence evidence_;
-  std::vector<Attempt> passes_;
-  std::string name_;           // The running test's, kept to reuse its buffer.
-  bool holding_pass_ = false;  // The last of `passes_`, which a listener may yet fail.
+  std::string name_;            // The running test's, kept to reuse its buffer.
+  bool pass_is_fresh_ = false;  // A listener may yet fail the last of the passes.
   bool any_ran_ = false;
   bool troubled_ = false;
   double now_ = 0;
   double last_progress_ = 0;
   double last_test_end_ = 0;
   std::uint64_t output_size_ = 0;
+  std::uint64_t log_bytes_seen_ = 0;
+  std::array<double, static_cast<int>(Phase::kShutDown) + 1> longest_stay_{};  // By phase.
 };
 
 }  // namespace gpurig

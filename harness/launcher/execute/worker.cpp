@@ -1,17 +1,15 @@
 #include "launcher/execute/worker.h"
 
-#include <fmt/core.h>
-
-#include <csignal>
-#include <filesystem>
 #include <fstream>
 #include <utility>
 
-#include "core/needs.h"
 #include "core/protocol.h"
+#include "launcher/execute/output_checks.h"
 #include "launcher/execute/output_slice.h"
 #include "launcher/execute/own_report.h"
+#include "launcher/execute/verdict.h"
 #include "launcher/process/files.h"
+#include "launcher/process/process.h"
 
 namespace gpurig {
 namespace {
@@ -19,24 +17,12 @@ namespace {
 // Linux allows 128 KiB in one argument.
 constexpr std::size_t kMaxInlineFilter = std::size_t{100} << 10;
 
-// Events may still be in the kernel when the process is reaped, and the socket never closes if a
-// leftover child holds it.
-constexpr double kLastWordsSeconds = 0.25;
-
-// A test that prints without end would fill the disk before its time was up.
-constexpr std::uint64_t kMaxOutputBytes = std::uint64_t{8} << 30;
-// Beyond this, writing that report would slow the run.
+// Beyond this, writing that report would slow the run, and fail-fast tells nearly as much.
 constexpr std::size_t kMaxTestsInOwnReport = 1000;
-
-std::uint64_t FileSize(const std::string& path) {
-  std::error_code error;
-  const std::uint64_t size = std::filesystem::file_size(path, error);
-  return error ? 0 : size;
-}
 
 }  // namespace
 
-Worker::Worker(WorkerSpec spec, std::string file_prefix)
+Worker::Worker(WorkerSpec spec, std::string file_prefix, const Starter& start)
     : spec_(std::move(spec)),
       file_prefix_(std::move(file_prefix)),
       transcript_(*spec_.index, spec_.tests) {
@@ -44,15 +30,21 @@ Worker::Worker(WorkerSpec spec, std::string file_prefix)
   command.argv.push_back(FilterArgument());
   command.argv.push_back("--gtest_stream_result_to=" + socket_.address());
   if (spec_.fail_fast) command.argv.emplace_back("--gtest_fail_fast");
-  if (spec_.tests.size() <= kMaxTestsInOwnReport) {
+  if (spec_.tests.size() <= kMaxTestsInOwnReport || !spec_.fail_fast) {
     command.argv.push_back("--gtest_output=xml:" + Path(".xml"));
   }
-  if (command.environment.contains(protocol::kVirtualKind)) {
+  if (spec_.virtual_use != VirtualUse::kNone) {
     // Made now, since a finding that cannot be written later would be lost in silence.
     WriteFile(command.environment[protocol::kVirtualLog] = Path(".findings"), "");
   }
   transcript_.SetPosition(Now(), 0);
-  process_.emplace(command, Path(".out"), Path(".out"));
+  if (start) {
+    process_ = start(command, Path(".out"));
+  } else {
+    auto child = std::make_unique<Process>(command, Path(".out"), Path(".out"));
+    if (spec_.spare_children) child->SpareItsChildren();
+    process_ = std::move(child);
+  }
   if (!process_->start_error().empty()) {
     ending_ = {.cause = Ending::Cause::kNeverStarted,
                .reason = "could not be started: " + process_->start_error()};
@@ -71,14 +63,6 @@ std::string Worker::FilterArgument() const {
   return "--gtest_flagfile=" + Path(".flags");
 }
 
-double Worker::TimeLimit() const {
-  const std::uint32_t test = transcript_.running_test();
-  if (test == kNoTest) return spec_.timeout_seconds;
-  const Binary& binary = spec_.index->binary();
-  const double own = binary.settings[binary.tests[test].settings].needs.timeout_seconds;
-  return own > 0 ? own : spec_.timeout_seconds;
-}
-
 void Worker::Read() {
   const std::uint64_t size = FileSize(Path(".out"));
   // Once we have stopped it, nothing that the process goes on to say changes the verdict.
@@ -95,38 +79,23 @@ bool Worker::Poll() {
   Read();
   if (finished) {
     if (!reaped_at_) reaped_at_ = Now();
+    // The socket never closes if a leftover child holds it.
     const bool all_said = transcript_.complete() || socket_.closed();
-    return (all_said && !EndedFromOutside()) || ending_.cause != Ending::Cause::kOwn ||
+    return (all_said && !process_->EndedFromOutside()) || ending_.cause != Ending::Cause::kOwn ||
            Now() > *reaped_at_ + kLastWordsSeconds;
   }
-  if (const std::string excess = Excess();
-      ending_.cause == Ending::Cause::kOwn && !excess.empty()) {
-    ending_ = {.cause = Ending::Cause::kOverLimit, .reason = excess};
+  if (ending_.cause != Ending::Cause::kOwn) return false;
+  if (auto excess = CheckLimits(Now() - transcript_.last_progress(),
+                                spec_.TimeLimitOf(transcript_.running_test()), output_size_)) {
+    ending_ = std::move(*excess);
     process_->Stop();
   }
   return false;
 }
 
-std::string Worker::Excess() const {
-  const double limit = TimeLimit();
-  if (Now() - transcript_.last_progress() > limit) {
-    return fmt::format("timed out after {:g} s", limit);
-  }
-  if (output_size_ > kMaxOutputBytes) {
-    return "was stopped for writing over " + DescribeBytes(kMaxOutputBytes) + " of output";
-  }
-  return {};
-}
-
-// Slurm and CI runners cancel a job by signalling every process, the launcher last.
-bool Worker::EndedFromOutside() const {
-  const int signal = process_->status().signal;
-  return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-}
-
 void Worker::Cancel(const std::string& reason) {
   if (ending_.cause != Ending::Cause::kOwn) return;
-  if (process_->Finished() && !EndedFromOutside()) return;
+  if (process_->Finished() && !process_->EndedFromOutside()) return;
   Read();
   ending_ = {.cause = Ending::Cause::kCancelled, .reason = reason};
   process_->Stop();
@@ -136,17 +105,37 @@ std::string Worker::OutputOf(std::uint32_t test, std::uint64_t from) const {
   return SliceOutput(Path(".out"), spec_.index->binary().tests[test].name, from);
 }
 
-Verdicts Worker::Conclude() {
+Evidence Worker::CollectEvidence() {
   ending_.status = process_->status();
+  if (ending_.cause == Ending::Cause::kOwn && process_->ended_by_launcher()) {
+    ending_ = {.cause = Ending::Cause::kCancelled, .reason = "ended by the MPI launcher"};
+  }
   std::ifstream log(Path(".findings"));
+  log.seekg(static_cast<std::streamoff>(transcript_.log_bytes_seen()));
   for (std::string line; std::getline(log, line);) transcript_.OnLine(line);
 
   Evidence evidence = std::move(transcript_).Finish();
   // Another process with these flags writes the same file, and must not end this one's test.
-  if (evidence.running ? !socket_.heard_another() : evidence.passed == false) {
+  if (evidence.running ? !socket_.heard_another() : evidence.outcome == Outcome::kFailed) {
     ending_.report = ReadOwnReport(Path(".xml"));
   }
-  Verdicts verdicts = Judge(spec_.index->binary(), std::move(evidence), ending_);
+  return evidence;
+}
+
+Verdicts Worker::Conclude() {
+  const Binary& binary = spec_.index->binary();
+  Evidence evidence = CollectEvidence();
+  const double overhead_seconds = evidence.overhead_seconds;
+  const bool served = spec_.virtual_use == VirtualUse::kInCase
+                          ? evidence.library_serving
+                          : evidence.library_loaded || evidence.phase == Phase::kStartUp;
+  Verdicts verdicts = Judge(binary, std::move(evidence), ending_);
+  verdicts.overhead_seconds = overhead_seconds;
+  ApplyEntryTerms(binary, *binary.SettingsOf(spec_.tests.front()).terms, Path(".out"), ending_,
+                  verdicts);
+  BlameSanitizerReports(binary, Path(".out"), ending_, verdicts);
+  if (spec_.virtual_use != VirtualUse::kNone && !served)
+    DiscountUnserved(spec_.virtual_use, verdicts);
   for (Attempt& attempt : verdicts.attempts) {
     if (IsFailure(attempt.status)) attempt.output = OutputOf(attempt.test, attempt.output_begin);
   }

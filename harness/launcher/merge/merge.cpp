@@ -112,6 +112,11 @@ void AddMachine(const RunReport& report, RunReport& merged) {
     started = report.start.unix_time;
   }
   merged.finish.seconds = std::max(merged.finish.seconds, report.finish.seconds);
+  merged.start.virtual_devices |= report.start.virtual_devices;
+  for (const std::string& warning : report.start.warnings) {
+    std::vector<std::string>& warnings = merged.start.warnings;
+    if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
+  }
   std::vector<DeviceInfo>& devices = merged.start.inventory.devices;
   for (const DeviceInfo& device : report.start.inventory.devices) {
     if (std::ranges::count(devices, device.uuid, &DeviceInfo::uuid) == 0) devices.push_back(device);

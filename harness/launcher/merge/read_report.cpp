@@ -110,7 +110,8 @@ void AddTestFrom(const Json& json, RunReport& report) {
       .attempts = IntegerField(json, "attempts"),
       .failures = IntegerField(json, "failures"),
       .line = IntegerField(json, "line"),
-      .input = IntegerField(json, "input")};
+      .input = IntegerField(json, "input"),
+      .may_not_run = FlagField(json, "may_not_run")};
   if (Ran(test.status)) {
     test.ran_on = KindBit(test.device_kind);
     for (const std::string& kind : TextsField(json, "ran_on")) {
@@ -143,6 +144,9 @@ void ReadRun(const Json& json, RunReport& report) {
   ReadOrigin(json, report.start);
   report.start.unix_time = IntegerField<std::int64_t>(json, "started", 1e11);
   report.start.no_skips = FlagField(json, "no_skips");
+  if (json.contains("max_not_run")) report.start.max_not_run = IntegerField(json, "max_not_run");
+  report.start.virtual_devices = FlagField(json, "virtual");
+  report.start.warnings = TextsField(json, "warnings");
   report.finish = {NumberField(json, "seconds", kMaxSeconds), IntegerField(json, "signal", 127),
                    std::string(TextField(json, "machine_fault"))};
   for (const Json& device : ArrayField(json, "devices")) {

@@ -27,6 +27,9 @@ struct RunStarted {
   std::optional<Shard> shard;
   std::string selection_id;  // Equal for all the shards of one selection, and only for those.
   bool no_skips = false;
+  std::optional<int> max_not_run;
+  bool virtual_devices = false;       // The run may use them.
+  std::vector<std::string> warnings;  // See Catalog.
 };
 
 // A test's final result, after any retries and repeats.
@@ -48,6 +51,7 @@ struct TestRecord {
   std::string output;     // This and the next two are for failed and flaky tests only.
   std::string reproduce;  // A shell command that runs it again.
   std::string hint;       // Further advice, such as a `gpurig bisect` command.
+  bool may_not_run = false;
 };
 
 // A binary failed outside its tests.
@@ -63,10 +67,16 @@ struct RunningTest {
   double seconds = 0;
 };
 
+struct Progress {
+  std::vector<RunningTest> running;
+  std::size_t awaiting_exit = 0;  // Passes that will be reported when their processes end.
+};
+
 struct RunFinished {
   double seconds = 0;
-  int signal = 0;             // The signal that interrupted the run.
-  std::string machine_fault;  // Empty when the machine is sound.
+  int signal = 0;                  // The signal that interrupted the run.
+  std::string machine_fault;       // Empty when the machine is sound.
+  std::size_t split_binaries = 0;  // Their tests ran in several processes.
 };
 
 class Reporter {
@@ -74,7 +84,7 @@ class Reporter {
   virtual ~Reporter() = default;
   virtual void OnStart(const RunStarted& /*run*/) {}
   // Several times a second.
-  virtual void OnProgress(const std::vector<RunningTest>& /*running*/) {}
+  virtual void OnProgress(const Progress& /*progress*/) {}
   virtual void OnTest(const TestRecord& /*test*/) {}
   virtual void OnError(const RunError& /*error*/) {}
   // Something to tell the user at once, such as a wait for another launcher's GPU.

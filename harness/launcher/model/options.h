@@ -16,13 +16,19 @@ struct Shard {
   int count = 1;
 };
 
+// "1" sets Selection::shards_share_files.
+inline constexpr const char* kShardsShareFiles = "GPURIG_SHARDS_SHARE_FILES";
+
 struct Selection {
-  std::vector<Tier> tiers;         // Empty selects every tier.
-  std::string filter;              // In GoogleTest's syntax; empty selects every test.
-  std::string binary;              // As reports name it; empty selects every binary.
-  std::vector<std::string> tests;  // Exact names; empty selects every test.
+  std::vector<Tier> tiers;                   // Empty selects every tier.
+  std::string filter;                        // In GoogleTest's syntax; empty selects every test.
+  std::string binary;                        // As reports name it; empty selects every binary.
+  std::vector<std::string> tests;            // Exact names; empty selects every test.
+  std::vector<std::string> labels;           // Patterns. Each must match a label of CTest's.
+  std::vector<std::string> excluded_labels;  // Likewise, for a test to be left out.
   std::optional<Shard> shard;
-  std::string timings_file;  // Balances the shards.
+  bool shards_share_files = false;  // They run at once in one build folder, as Slurm's jobs do.
+  std::string timings_file;         // Balances the shards.
   bool failed = false;
   bool also_disabled = false;
 };
@@ -65,6 +71,7 @@ struct Options {
   int max_fail = 0;  // 0 never stops early.
   int require_gpus = 0;
   bool no_skips = false;
+  std::optional<int> max_not_run;
   bool shuffle = false;
   bool check_leaks = false;
   bool verbose = false;  // A line for every test, not only for those that need attention.

@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "launcher/model/error.h"
+#include "launcher/model/events.h"
 
 namespace gpurig {
 namespace {
@@ -45,6 +46,19 @@ std::string Excerpt(std::string_view text, std::size_t limit) {
   return Shorten(text.size(), limit, [&](std::uint64_t offset, std::size_t count) {
     return std::string(text.substr(offset, count));
   });
+}
+
+void AppendCapped(std::string& text, std::string_view more) {
+  if (text.size() >= kMaxEmbeddedText) return;
+  if (!text.empty()) text += '\n';
+  text += more.substr(0, kMaxEmbeddedText - text.size());
+  if (text.size() >= kMaxEmbeddedText) text += "\n[gpurig left out the rest]";
+}
+
+std::uint64_t FileSize(const std::string& path) {
+  std::error_code error;
+  const std::uint64_t size = std::filesystem::file_size(path, error);
+  return error ? 0 : size;
 }
 
 void WriteFile(const std::string& path, std::string_view text) {

@@ -16,6 +16,12 @@ std::string ReadExcerpt(const std::string& path, std::size_t limit, std::uint64_
 // The same cut, for text in memory.
 std::string Excerpt(std::string_view text, std::size_t limit);
 
+// Adds a line to a message, unless that is as long as a report's may be.
+void AppendCapped(std::string& text, std::string_view more);
+
+// 0 for a file that is missing.
+std::uint64_t FileSize(const std::string& path);
+
 // Replaces a scratch file's contents. Throws UsageError.
 void WriteFile(const std::string& path, std::string_view text);
 

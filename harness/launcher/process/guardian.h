@@ -1,6 +1,6 @@
-// A small process that outlives a killed launcher just long enough to kill its workers' groups and
+// A small process that outlives a killed launcher just long enough to kill all its descendants and
 // remove its temporary folders. The kernel's parent-death signal reaches only direct children, and
-// so would miss a test that runs under a wrapper script.
+// so would miss a test that runs under a wrapper script, or a daemon that a test started.
 #pragma once
 
 #include <string>

@@ -229,7 +229,7 @@ bool Process::Finished() {
   loop.Reap();
   const double stopping_for = stopped_at_ ? Now() - *stopped_at_ : 0;
   const bool in_grace = stopped_at_ && stopping_for < kGraceSeconds;
-  if (!in_grace && (stopped_at_ || status_)) Signal(SIGKILL);
+  if (!in_grace && (stopped_at_ || (status_ && !spare_children_))) Signal(SIGKILL);
   // The rest of a stopped group gets the same grace as its leader.
   const bool group_remains = in_grace && own_group_ && kill(-pid_, 0) == 0;
   finished_ = (status_ && !group_remains) || stopping_for > kGiveUpSeconds;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "launcher/model/command.h"
+#include "launcher/process/child.h"
 
 namespace gpurig {
 
@@ -22,28 +23,28 @@ void KillOrphans();
 
 // A child that leads its own process group and has empty stdin. Nothing in that group outlives the
 // object, or the launcher.
-class Process {
+class Process final : public Child {
  public:
   // Appends stdout and stderr to those files, which may be the same.
   Process(const Command& command, const std::string& output_path, const std::string& errors_path);
   // Shares the launcher's terminal and process group instead, as a debugger needs.
   explicit Process(const Command& command);
-  ~Process();
+  ~Process() override;
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 
-  // Why it could not be started; it then counts as finished.
-  const std::string& start_error() const { return start_error_; }
-
-  // True once the process has been reaped, or has been given up on. Call it regularly: it also
-  // takes Stop() through its steps.
-  bool Finished();
-  ExitStatus status() const { return status_.value_or(ExitStatus{.signal = kUnreapedSignal}); }
-  // It survived SIGKILL, as a process stuck in a driver does.
-  bool abandoned() const { return finished_ && start_error_.empty() && !status_; }
-
+  std::string start_error() const override { return start_error_; }
+  bool Finished() override;
+  ExitStatus status() const override {
+    return status_.value_or(ExitStatus{.signal = kUnreapedSignal});
+  }
+  bool abandoned() const override { return finished_ && start_error_.empty() && !status_; }
   // SIGTERM now, and SIGKILL after a short grace.
-  void Stop();
+  void Stop() override;
+
+  // If it ends by itself, what it has started lives on until KillOrphans(). A fixture's set-up may
+  // start a server for the tests that follow.
+  void SpareItsChildren() { spare_children_ = true; }
   void Signal(int number) const;
 
  private:
@@ -53,6 +54,7 @@ class Process {
 
   int pid_ = 0;
   bool own_group_ = false;
+  bool spare_children_ = false;
   bool finished_ = false;
   std::string start_error_;
   std::optional<ExitStatus> status_;

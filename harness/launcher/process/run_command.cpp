@@ -50,6 +50,12 @@ std::string FindProgram(const std::string& name, const Environment& environment)
   return {};
 }
 
+std::vector<std::string> WithAbsoluteProgram(std::vector<std::string> argv) {
+  const std::string program = FindProgram(argv.front(), CurrentEnvironment());
+  argv.front() = program.empty() ? program : std::filesystem::absolute(program).string();
+  return argv;
+}
+
 std::string CommandResult::Describe() const {
   if (!start_error.empty()) return "could not be started: " + start_error;
   return timed_out ? fmt::format("timed out and was killed after {:.1f} s", seconds)

@@ -13,6 +13,9 @@ Environment CurrentEnvironment();
 // `name` if it holds a '/', else its place on the environment's PATH; empty when it has none.
 std::string FindProgram(const std::string& name, const Environment& environment);
 
+// For a command that will start in another folder. Its program is empty if there is no such one.
+std::vector<std::string> WithAbsoluteProgram(std::vector<std::string> argv);
+
 struct CommandResult {
   std::string start_error;  // Why it could not be started; the rest is then unset.
   bool timed_out = false;

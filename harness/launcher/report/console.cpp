@@ -87,8 +87,10 @@ void Console::ShowStart(const RunStarted& run) {
   Flush();
 }
 
-void Console::ShowProgress(const std::vector<RunningTest>& running) {
-  std::string text = fmt::format("{}/{} done", counts_.Total(), test_count_);
+void Console::ShowProgress(const Progress& progress) {
+  const std::vector<RunningTest>& running = progress.running;
+  std::string text =
+      fmt::format("{}/{} done", counts_.Total() + progress.awaiting_exit, test_count_);
   if (const std::size_t failed = counts_.Count(IsFailure); failed > 0) {
     text += fmt::format(", {} failed", failed);
   }
@@ -114,22 +116,24 @@ void Console::ShowStatus(std::string_view text) {
 
 void Console::ShowTest(const TestResult& test) {
   counts_.Add(test.status);
-  const bool failed = IsFailure(test.status) || test.status == Status::kFlaky;
-  if (failed) ++failures_shown_;
+  // A test that passed has a message when a sanitizer spoke up during it.
+  const bool noteworthy =
+      Ran(test.status) && (test.status != Status::kPassed || !test.message.empty());
+  if (noteworthy) ++failures_shown_;
   if (!verbose_ &&
-      !(failed ? failures_shown_ <= kMaxFailureLines : list_all_ && Ran(test.status))) {
+      !(noteworthy ? failures_shown_ <= kMaxFailureLines : list_all_ && Ran(test.status))) {
     return;
   }
   const Label& label = kLabels.at(static_cast<std::size_t>(test.status));
   terminal_.Line(label.color, label.text, DescribeTest(test));
-  if (failed && (verbose_ || failures_shown_ <= kMaxFailuresInFull)) {
+  if (noteworthy && (verbose_ || failures_shown_ <= kMaxFailuresInFull)) {
     ShowDetail(test.message, test.output);
     if (!test.devices.empty()) terminal_.Line(Color::kDim, "  devices: ", DescribeDevices(test));
     if (!test.reproduce.empty()) terminal_.Line(Color::kDim, "  reproduce: ", test.reproduce);
     if (!test.hint.empty()) terminal_.Line(Color::kDim, "  hint: ", Unwrapped(test.hint));
     terminal_.Line(Color::kPlain, "");
   }
-  if (failed && !verbose_ && failures_shown_ == kMaxFailuresInFull) {
+  if (noteworthy && !verbose_ && failures_shown_ == kMaxFailuresInFull) {
     ShowNotice("further failures are shown without detail; use --verbose or a report to see it");
   }
   Flush();
@@ -148,7 +152,10 @@ void Console::ShowNotice(std::string_view text) {
 }
 
 void Console::ShowDetail(std::string_view message, std::string_view output) {
-  const std::size_t limit = verbose_ ? SIZE_MAX : kMaxShownText;
+  // The stacks in the middle of a sanitizer's report are what explains it.
+  const bool whole = verbose_ || message.find("Sanitizer") != std::string_view::npos ||
+                     output.find("Sanitizer") != std::string_view::npos;
+  const std::size_t limit = whole ? SIZE_MAX : kMaxShownText;
   const std::string shown_message = Excerpt(message, limit);
   const std::string shown_output = Excerpt(output, limit);
   if (Repeats(shown_output, shown_message)) {
@@ -225,11 +232,20 @@ void Console::ShowSummary(const RunReport& report, const Summary& summary) {
     terminal_.Line(Color::kPlain, fmt::format("  {:<14}", TierName(tier)), counts.Describe());
   }
   for (const std::string& note : summary.device_notes) terminal_.Line(Color::kPlain, "  ", note);
+  if (report.finish.split_binaries > 0) {
+    terminal_.Line(Color::kDim,
+                   fmt::format("  Tests of {} ran in several processes; if they affect each other, "
+                               "use a `serial` rule or --jobs 1",
+                               report.finish.split_binaries == 1
+                                   ? "1 binary"
+                                   : fmt::format("{} binaries", report.finish.split_binaries)));
+  }
   for (const std::string& problem : summary.problems) terminal_.Block("gpurig: ", problem);
   if (summary.exit_code == kExitNothingRan && report.tests().empty()) {
     terminal_.Block("gpurig: ", "no test was selected; check the paths, --filter and --tier");
   }
-  terminal_.Line(summary.exit_code == kExitPassed ? Color::kGreen : Color::kRed, summary.headline);
+  const Color passed = summary.incomplete ? Color::kYellow : Color::kGreen;
+  terminal_.Line(summary.exit_code == kExitPassed ? passed : Color::kRed, summary.headline);
   Flush();
 }
 

@@ -16,7 +16,7 @@ class Console {
   Console(int descriptor, bool verbose) : terminal_(descriptor), verbose_(verbose) {}
 
   void ShowStart(const RunStarted& run);
-  void ShowProgress(const std::vector<RunningTest>& running);
+  void ShowProgress(const Progress& progress);
   // On a terminal, the status line; elsewhere, a line now and then to show that the run is alive.
   void ShowStatus(std::string_view text);
   void ShowTest(const TestResult& test);

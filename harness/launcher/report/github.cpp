@@ -17,6 +17,7 @@ namespace {
 
 // GitHub keeps only the first few annotations, and drops a step summary of more than 1 MiB.
 constexpr std::size_t kMaxAnnotations = 50;
+constexpr std::size_t kMaxWarnings = 5;
 constexpr std::size_t kMaxEntryText = 3000;
 constexpr std::size_t kMaxSectionBytes = std::size_t{64} << 10;
 
@@ -80,6 +81,9 @@ std::vector<Annotation> Annotations(const RunReport& report, const Summary& summ
   const auto full = [&] { return all.size() >= kMaxAnnotations; };
   for (const std::string& problem : summary.problems) all.push_back({"error", "gpurig", problem});
   if (summary.exit_code == kExitNothingRan) all.push_back({"error", "gpurig", summary.headline});
+  for (const std::string& warning : summary.warnings) {
+    if (all.size() < kMaxWarnings) all.push_back({"warning", "gpurig", warning});
+  }
   for (const RunError& error : report.errors()) {
     if (full()) break;
     all.push_back({"error", error.binary.empty() ? "gpurig" : error.binary,
@@ -122,7 +126,7 @@ std::string StepSummary(const RunReport& report, const Summary& summary,
   }
   text += Section("Devices", summary.device_notes,
                   [](const std::string& note) { return "- " + MarkupText(note) + "\n"; });
-  text += Section("Failures", annotations, [](const Annotation& note) {
+  text += Section("Failures and warnings", annotations, [](const Annotation& note) {
     return fmt::format("<details><summary>{}</summary><pre>{}</pre></details>\n\n",
                        MarkupText(note.title), MarkupText(note.text));
   });

@@ -156,6 +156,7 @@ void WriteTest(JsonStream& json, const TestResult& test, bool merged) {
   json.StringIfAny("output", test.output);
   json.StringIfAny("reproduce", test.reproduce);
   json.StringIfAny("hint", test.hint);
+  if (test.may_not_run) json.Key("may_not_run").Literal("true");
   if (!merged) return;
   json.Key("input").Integer(test.input);
   json.Key("ran_on").Open('[');
@@ -169,6 +170,8 @@ void WriteSummary(JsonStream& json, const Summary& summary) {
   json.Open('{');
   json.Key("headline").String(summary.headline);
   json.Key("problems").Strings(summary.problems);
+  json.Key("warnings").Strings(summary.warnings);
+  json.Key("incomplete").Literal(summary.incomplete ? "true" : "false");
   json.Key("device_notes").Strings(summary.device_notes);
   for (std::size_t i = 0; i < kStatusNames.size(); ++i) {
     json.Key(kStatusNames[i]).Integer(summary.counts[static_cast<Status>(i)]);
@@ -194,6 +197,9 @@ void WriteDocument(const RunReport& report, const Summary& summary, JsonStream j
   json.Key("signal").Integer(report.finish.signal);
   json.Key("machine_fault").String(report.finish.machine_fault);
   json.Key("no_skips").Literal(report.start.no_skips ? "true" : "false");
+  if (report.start.max_not_run) json.Key("max_not_run").Integer(*report.start.max_not_run);
+  json.Key("virtual").Literal(report.start.virtual_devices ? "true" : "false");
+  json.Key("warnings").Strings(report.start.warnings);
   json.NewLine().Key("started").Integer(report.start.unix_time);
   json.Key("seconds").Seconds(report.finish.seconds);
   json.Key("test_count").Integer(report.tests().size());

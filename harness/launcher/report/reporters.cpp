@@ -14,8 +14,8 @@ class RunReporters : public Reporters {
     report_.start = run;
     publisher_.console().ShowStart(run);
   }
-  void OnProgress(const std::vector<RunningTest>& running) override {
-    publisher_.console().ShowProgress(running);
+  void OnProgress(const Progress& progress) override {
+    publisher_.console().ShowProgress(progress);
   }
   void OnTest(const TestRecord& test) override {
     publisher_.console().ShowTest(report_.Add(ViewOf(test)));

@@ -38,7 +38,8 @@ TestResult ViewOf(const TestRecord& record) {
           .attempts = record.attempts,
           .failures = record.failures,
           .line = record.line,
-          .ran_on = Ran(record.status) ? KindBit(record.device_kind) : KindSet{0}};
+          .ran_on = Ran(record.status) ? KindBit(record.device_kind) : KindSet{0},
+          .may_not_run = record.may_not_run};
 }
 
 const TestResult& RunReport::Add(const TestResult& test) {

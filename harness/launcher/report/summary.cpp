@@ -40,6 +40,25 @@ std::vector<std::string> DeviceNotes(const RunReport& report) {
   return notes;
 }
 
+// Whoever asks for virtual devices expects every test to run, and may read only the last line.
+void WarnOfUnrunTests(const RunReport& report, Summary& summary) {
+  const std::size_t count = summary.counts[Status::kNotRun];
+  const bool cut_short = report.finish.signal != 0 || !report.finish.machine_fault.empty();
+  if (!report.start.virtual_devices || count == 0 || cut_short) return;
+  summary.incomplete = true;
+  const std::string share =
+      fmt::format("{} of {}", count,
+                  Counted(summary.counts.Total() - summary.counts[Status::kDisabled], "test"));
+  summary.headline += fmt::format("; INCOMPLETE: {} did not run", share);
+  const auto commonest = std::ranges::find(summary.skips, Status::kNotRun, &SkipGroup::status);
+  summary.warnings.insert(
+      summary.warnings.begin(),
+      fmt::format(
+          "{} did not run, even with virtual devices, so the verdict says nothing about {}. "
+          "The commonest cause: {}",
+          share, count == 1 ? "it" : "them", commonest->reason));
+}
+
 void Decide(const RunReport& report, Summary& summary) {
   const RunFinished& finish = report.finish;
   const std::size_t forbidden = report.start.no_skips ? summary.counts.Count(IsSkip) : 0;
@@ -52,6 +71,9 @@ void Decide(const RunReport& report, Summary& summary) {
   if (forbidden > 0) {
     summary.problems.push_back(Counted(forbidden, "test") + " did not run, and --no-skips is set");
   }
+  const std::optional<int> most = report.start.max_not_run;
+  const std::string excess = most ? TooManyNotRun(report, *most) : "";
+  if (!excess.empty()) summary.problems.push_back(excess);
 
   const auto conclude = [&](int exit_code, std::string_view verdict, std::string_view word) {
     summary.exit_code = exit_code;
@@ -62,7 +84,7 @@ void Decide(const RunReport& report, Summary& summary) {
     conclude(kExitSignalBase + finish.signal, "interrupted", "INTERRUPTED");
   } else if (!finish.machine_fault.empty()) {
     conclude(kExitMachineFault, "machine_fault", "MACHINE FAULT");
-  } else if (!summary.failed.empty() || !report.errors().empty() || forbidden > 0) {
+  } else if (!summary.failed.empty() || !report.errors().empty() || !summary.problems.empty()) {
     conclude(kExitFailed, "failed", "FAILED");
   } else if (summary.counts.Count(IsPass) == 0) {
     conclude(kExitNothingRan, "nothing_ran", "NOTHING RAN");
@@ -109,16 +131,27 @@ Summary Summarize(const RunReport& report) {
     if (test.status == Status::kFlaky) summary.flaky.push_back(&test);
     if (test.RanOnlyOnVirtual()) summary.only_virtual.push_back(&test);
     if (Ran(test.status)) continue;
-    const auto [group, added] =
-        groups.try_emplace({test.status, test.message}, summary.skips.size());
-    if (added) summary.skips.push_back({test.status, Trim(test.message), {}});
+    std::string_view reason = Trim(test.message);
+    if (test.status == Status::kNotRun) reason = reason.substr(0, reason.find('\n'));
+    const auto [group, added] = groups.try_emplace({test.status, reason}, summary.skips.size());
+    if (added) summary.skips.push_back({test.status, reason, {}});
     summary.skips[group->second].tests.push_back(&test);
   }
   std::ranges::stable_sort(summary.skips, std::greater(),
                            [](const SkipGroup& group) { return group.tests.size(); });
   summary.device_notes = DeviceNotes(report);
+  summary.warnings = report.start.warnings;
   Decide(report, summary);
+  WarnOfUnrunTests(report, summary);
   return summary;
+}
+
+std::string TooManyNotRun(const RunReport& report, int most) {
+  const auto count = std::ranges::count_if(report.tests(), [](const TestResult& test) {
+    return test.status == Status::kNotRun && !test.may_not_run;
+  });
+  if (count <= most) return {};
+  return fmt::format("{} could not be run, and --max-not-run is {}", Counted(count, "test"), most);
 }
 
 std::string DescribeDevices(const TestResult& test) {

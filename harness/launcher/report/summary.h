@@ -28,7 +28,7 @@ class StatusCounts {
   std::array<std::size_t, kStatusNames.size()> counts_{};
 };
 
-// Tests that did not run, for one reason.
+// Tests that did not run, for one reason. Where each came upon what it lacks makes no difference.
 struct SkipGroup {
   Status status = Status::kNotRun;
   std::string_view reason;
@@ -47,11 +47,19 @@ struct Summary {
   std::vector<const TestResult*> flaky;
   std::vector<const TestResult*> only_virtual;
   std::vector<SkipGroup> skips;  // The largest first.
-  // What spoils the run besides its tests and its errors: a signal, a fault, --no-skips.
+  // What spoils the run besides its tests and its errors: a signal, a fault, --no-skips
+  // or --max-not-run.
   std::vector<std::string> problems;
+  // What the verdict leaves out: tests that virtual devices could not run, and discovery's
+  // warnings.
+  std::vector<std::string> warnings;
+  bool incomplete = false;  // There are such tests.
 };
 
 Summary Summarize(const RunReport& report);
+
+// How the report breaks `--max-not-run most`; empty when it does not.
+std::string TooManyNotRun(const RunReport& report, int most);
 
 // "real: GPU-a, GPU-b"; empty for a test without devices.
 std::string DescribeDevices(const TestResult& test);

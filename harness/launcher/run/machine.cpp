@@ -62,37 +62,18 @@ std::string FindVanishedGpu(const Inventory& before) {
   return {};
 }
 
-int DefaultVirtualDevices(const VirtualOptions& options) {
-  return options.devices > 0 ? options.devices : 2;
-}
-
 Catalog DiscoverFor(const Machine& machine, const Options& options) {
   const VirtualOptions& wanted = options.virtual_devices;
   const bool emulated = wanted.mode == VirtualMode::kEmulated ||
                         (wanted.mode == VirtualMode::kAuto && machine.inventory.devices.empty());
   if (!emulated || machine.virtual_library.empty()) return Discover(options);
 
-  std::vector<std::string> refused;
-  const auto hook = [&](const BinaryTraits& traits, Command& command) {
-    const auto is_this = [&](const std::string& binary) {
-      std::error_code ignored;
-      return fs::equivalent(binary, command.argv.front(), ignored);
-    };
-    if (traits.uses_cuda && !traits.static_runtime &&
-        std::none_of(refused.begin(), refused.end(), is_this)) {
-      AddVirtualDevices(command.environment, DeviceKind::kEmulated, DefaultVirtualDevices(wanted),
-                        wanted, traits, machine);
-    }
-  };
-  Catalog catalog = Discover(options, hook);
-  // One that meets an unsupported call before main() is listed bare, so that its tests can be
-  // reported as not run.
-  const std::string unsupported = ExitStatus{.code = protocol::kUnsupportedExitCode}.Describe();
-  for (const RunError& error : catalog.errors) {
-    if (error.message.find(unsupported) != std::string::npos) refused.push_back(error.binary);
-  }
-  if (!refused.empty()) catalog = Discover(options, hook);
-  return catalog;
+  return Discover(options, [&](const Binary& binary, Environment& environment) {
+    const BinaryTraits& traits = binary.traits;
+    if (traits.static_runtime || (!traits.uses_cuda && !traits.may_start_cuda)) return;
+    AddVirtualDevices(environment, DeviceKind::kEmulated, DefaultVirtualDevices(wanted), wanted,
+                      binary.tool.empty() ? traits.sanitizer_runtime : "", machine);
+  });
 }
 
 }  // namespace gpurig

@@ -18,9 +18,6 @@ std::string FindMachineFault(const Inventory& inventory, int required_gpus);
 // Probes again. What has happened to the GPUs in `before`; empty when all are still there.
 std::string FindVanishedGpu(const Inventory& before);
 
-// How many virtual devices a program gets when nothing says what it needs.
-int DefaultVirtualDevices(const VirtualOptions& options);
-
 // Where there are only emulated devices, lists the binaries with them, since a binary may call
 // CUDA to make its tests.
 Catalog DiscoverFor(const Machine& machine, const Options& options);

@@ -30,8 +30,54 @@ std::string GroupKey(const TestSettings& settings, const Placement& placement) {
   std::string key = fmt::format("{} {} {} {} {} {}", EncodeNeeds(needs), demand.declares_memory,
                                 static_cast<int>(placement.kind), placement.virtual_devices,
                                 placement.ranks, settings.hide_gpus);
+  key += fmt::format(" {} {} {} {} {} {}", placement.in_case, settings.mpi_ranks, settings.serial,
+                     settings.entry_seconds, static_cast<const void*>(settings.terms),
+                     static_cast<const void*>(settings.process_owner));
   for (const auto& [name, value] : settings.environment) key += '\0' + name + '=' + value;
   return key;
+}
+
+Placement Place(const Binary& binary, const TestSettings& settings, Needs needs,
+                const Machine& machine, const Options& options) {
+  VirtualOptions devices = options.virtual_devices;
+  if (needs.devices == 0 && binary.traits.may_start_cuda && !settings.hide_gpus)
+    return PlaceInCase(machine, devices);
+  if (binary.runs_commands()) needs.ranks = 0;  // Only GoogleTest's tests can be followed on each.
+  // NCCL cannot join MPI's ranks on the devices of one split GPU.
+  const bool lacks_gpus = !UnmetNeeds(needs, machine.inventory).empty() && !needs.real_hardware;
+  if (settings.mpi_ranks > 1 && devices.mode == VirtualMode::kAuto && lacks_gpus)
+    devices.mode = VirtualMode::kEmulated;
+  return PlaceTest(needs, binary.name, binary.traits, machine, devices);
+}
+
+// What each serial group needs: enough for all of its selected tests that can run here.
+std::map<std::string, Needs> NeedsOfSerialGroups(const Binary& binary, const Machine& machine,
+                                                 const Options& options) {
+  std::map<std::string, Needs> needs;
+  std::vector<bool> seen(binary.settings.size());
+  for (const Test& test : binary.tests) {
+    const TestSettings& settings = binary.settings[test.settings];
+    if (!test.selected || test.disabled || settings.serial == 0 || seen[test.settings]) continue;
+    seen[test.settings] = true;
+    if (binary.runs_commands() || settings.needs.ranks > 0 ||
+        !Place(binary, settings, settings.needs, machine, options).refusal.empty())
+      continue;
+    Needs& group = needs[binary.SerialGroupOf(settings)];
+    group = Covering(group, settings.needs);
+  }
+  return needs;
+}
+
+void AddToDemand(const Binary& binary, const TestSettings& settings, const Options& options,
+                 Demand& demand) {
+  demand.startup_seconds += StartSeconds(binary);
+  demand.one_test |= binary.runs_commands() || (options.isolate && settings.serial <= 0);
+  demand.processes = std::max(demand.processes, settings.mpi_ranks);
+  demand.processors = settings.terms->processors;
+  demand.locks = settings.terms->locks;
+  demand.runs_alone = settings.terms->run_serial;
+  if (settings.serial != 0) demand.locks.push_back(binary.SerialGroupOf(settings));
+  demand.one_batch = settings.serial != 0 && !demand.one_test;
 }
 
 void PlanBinary(const Binary& binary, std::size_t number, const Machine& machine,
@@ -44,14 +90,24 @@ void PlanBinary(const Binary& binary, std::size_t number, const Machine& machine
   std::vector<Fate> fates(binary.settings.size());
   std::map<std::string, std::size_t> groups;
 
-  const auto decide = [&](const TestSettings& settings) -> Fate {
-    Placement placement =
-        PlaceTest(settings.needs, binary.name, binary.traits, machine, options.virtual_devices);
+  const std::map<std::string, Needs> serial_needs = NeedsOfSerialGroups(binary, machine, options);
+
+  const auto decide = [&](const TestSettings& own) -> Fate {
+    TestSettings settings = own;
+    Placement placement = Place(binary, settings, settings.needs, machine, options);
     if (!placement.refusal.empty()) return {true, placement.refusal};
-    placement.demand.startup_seconds += StartSeconds(binary);
-    placement.demand.one_test |= options.isolate;
+    const auto serial = settings.serial == 0 ? serial_needs.end()
+                                             : serial_needs.find(binary.SerialGroupOf(settings));
+    if (serial != serial_needs.end() && settings.needs.ranks == 0) {
+      settings.needs = serial->second;
+      settings.hide_gpus = false;
+      placement = Place(binary, settings, settings.needs, machine, options);
+      if (!placement.refusal.empty())
+        return {true, "with the rest of its serial group, it " + placement.refusal};
+    }
+    AddToDemand(binary, settings, options, placement.demand);
     const auto [entry, added] = groups.emplace(GroupKey(settings, placement), plan.groups.size());
-    if (added) plan.groups.push_back({number, &settings, placement});
+    if (added) plan.groups.push_back({number, &own, placement});
     std::uint64_t& memory = plan.groups[entry->second].placement.demand.needs.memory_bytes;
     memory = std::max(memory, placement.demand.needs.memory_bytes);
     return {true, "", entry->second};
@@ -86,7 +142,8 @@ Plan MakePlan(const Catalog& catalog, const Machine& machine, const Options& opt
 TestRecord BlankRecord(const Binary& binary, std::uint32_t test) {
   return {.binary = binary.name,
           .name = binary.tests[test].name,
-          .tier = binary.settings[binary.tests[test].settings].needs.tier()};
+          .tier = binary.SettingsOf(test).needs.tier(),
+          .may_not_run = binary.SettingsOf(test).may_not_run};
 }
 
 }  // namespace gpurig

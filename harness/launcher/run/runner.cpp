@@ -31,7 +31,10 @@ Runner::Runner(const RunContext& context, const std::vector<Group>& groups)
              [this](const std::string& text) { context_.reporter.OnNotice(text); }),
       scheduler_(context.machine.inventory, {CoreCount(), options_.jobs, options_.jobs_per_gpu},
                  locks_),
-      binaries_(context.catalog.binaries.size()) {
+      binaries_(context.catalog.binaries.size()),
+      prerequisites_(context.catalog, groups, options_.jobs == 1),
+      entry_checks_(options_.timeout_seconds) {
+  for (const RunError& error : context.catalog.errors) errors_.insert(error.message);
   for (std::size_t group = 0; group < groups.size(); ++group) {
     const Lane lane{group};
     BinaryState& state = binaries_[groups[group].binary];
@@ -39,7 +42,10 @@ Runner::Runner(const RunContext& context, const std::vector<Group>& groups)
       state.index = std::make_unique<TestIndex>(BinaryOf(lane));
       state.tallies.resize(BinaryOf(lane).tests.size());
     }
-    for (const std::uint32_t test : groups[group].tests) Enqueue(lane, test);
+    state.planned += groups[group].tests.size();
+    for (const std::uint32_t test : groups[group].tests) {
+      if (BinaryOf(lane).tests[test].entry == nullptr) Enqueue(lane, test);
+    }
   }
 }
 
@@ -47,10 +53,14 @@ RunFinished Runner::Run() {
   double reported = Now();
   for (bool changed = true;; changed = PollJobs()) {
     if (const int signal = TakeSignal()) Interrupt(signal);
+    if (changed || !stop_reason_.empty()) ReleaseEntries();
+    ReleaseUnconfirmed();
     changed |= !arrivals_.empty();
     Flush();
     if (stop_reason_.empty() && (changed || locks_.waiting())) StartJobs();
-    if (scheduler_.idle() && arrivals_.empty()) break;
+    if (scheduler_.idle() && arrivals_.empty() && unconfirmed_.empty() &&
+        !prerequisites_.holds_any())
+      break;
     if (Now() > reported + kProgressSeconds) {
       ReportProgress();
       reported = Now();
@@ -79,7 +89,7 @@ Placement Runner::PlacementOf(const Lane& lane) const {
 // A binary may make a test for each device that it sees, and a worker sees fewer than a listing.
 bool Runner::CanWiden(const Lane& lane) const {
   const Placement& narrow = groups_[lane.group].placement;
-  if (lane.wide || narrow.ranks > 0) return false;
+  if (lane.wide || narrow.ranks > 0 || narrow.in_case) return false;
   const Placement wide = PlacementOf({.group = lane.group, .wide = true});
   if (narrow.kind == DeviceKind::kEmulated) return wide.virtual_devices != narrow.virtual_devices;
   return narrow.kind == DeviceKind::kReal &&
@@ -90,6 +100,61 @@ bool Runner::CanWiden(const Lane& lane) const {
 void Runner::Enqueue(const Lane& lane, std::uint32_t test, double seconds) {
   const float expected = BinaryOf(lane).tests[test].expected_seconds;
   arrivals_[lane].push_back({test, seconds < 0 ? expected : static_cast<float>(seconds)});
+}
+
+// Also gives up on the entries that can never have their turn.
+void Runner::ReleaseEntries() {
+  while (stop_reason_.empty()) {
+    std::vector<Prerequisites::Release> ready = prerequisites_.TakeReady();
+    if (ready.empty()) break;
+    for (Prerequisites::Release& release : ready) Admit(std::move(release));
+  }
+  const bool idle = scheduler_.idle() && arrivals_.empty() && unconfirmed_.empty();
+  if (!prerequisites_.holds_any() || (stop_reason_.empty() && !idle)) return;
+  for (Prerequisites::Release& release : prerequisites_.TakeAll()) {
+    release.is_error = stop_reason_.empty();
+    release.refusal =
+        release.is_error ? "it comes after a cycle of DEPENDS or fixtures" : stop_reason_;
+    Admit(std::move(release));
+  }
+}
+
+void Runner::Admit(Prerequisites::Release release) {
+  const Lane first{release.tests.front().group};
+  if (release.is_error) {
+    ReportError(first,
+                fmt::format("CTest's test {} cannot run: {}", release.entry->name, release.refusal),
+                "");
+  }
+  try {
+    const Binary& binary = BinaryOf(first);
+    if (release.refusal.empty()) {
+      release.refusal =
+          entry_checks_.FindObstacle(binary, binary.tests[release.tests.front().test]);
+      if (!release.refusal.empty()) {
+        ReportError(first, release.refusal, "");
+        prerequisites_.OnError(release.entry);
+      }
+    }
+  } catch (const Interrupted& interruption) {
+    Interrupt(interruption.signal);
+  }
+  for (const auto& [group, test] : release.tests) {
+    if (release.refusal.empty()) {
+      Enqueue({group}, test);
+    } else {
+      GiveUp({group}, {test}, release.refusal);
+    }
+  }
+}
+
+void Runner::ReleaseUnconfirmed() {
+  std::erase_if(unconfirmed_, [&](auto& entry) {
+    const Lane& lane = entry.first;
+    if (arrivals_.contains(lane) || scheduler_.HasWork(queues_.at(lane))) return false;
+    arrivals_[lane] = entry.second;
+    return true;
+  });
 }
 
 // Hands new work to the scheduler or, once the run is stopping, reports all that waits as not run.
@@ -111,7 +176,9 @@ void Runner::StartJobs() {
   while (std::optional<Batch> batch = scheduler_.Next(Now())) {
     const Lane lane = lanes_[batch->queue];
     const Group& group = groups_[lane.group];
-    const std::size_t count = binaries_[group.binary].index->AffordableCount(batch->tests);
+    const bool serial = group.placement.demand.one_batch;
+    const std::size_t count =
+        serial ? batch->tests.size() : binaries_[group.binary].index->AffordableCount(batch->tests);
     for (std::size_t i = count; i < batch->tests.size(); ++i) Enqueue(lane, batch->tests[i]);
     batch->tests.resize(count);
     Flush();
@@ -119,7 +186,11 @@ void Runner::StartJobs() {
                   .lane = lane,
                   .assignment = {binaries_[group.binary].index.get(), group.settings,
                                  PlacementOf(lane), std::move(batch->tests), batch->devices,
-                                 context_.seed + lane.round, !lane.tolerant}};
+                                 context_.seed + lane.round, !lane.tolerant && !serial}};
+    if (const Binary& binary = BinaryOf(lane); binary.runs_commands()) {
+      active.assignment.entry_command =
+          entry_checks_.CommandOf(*binary.tests[active.assignment.tests.front()].entry);
+    }
     active.device_names = DeviceNames(active.assignment, context_.machine.inventory);
     const auto has_number = [&](const Active& other) { return other.worker == active.worker; };
     while (std::any_of(active_.begin(), active_.end(), has_number)) ++active.worker;
@@ -134,6 +205,10 @@ void Runner::StartJobs() {
       scheduler_.Finish(batch->id, Now(), {});
       return;
     }
+    if (IsPartOfItsBinary(active) && !options_.isolate &&
+        !std::exchange(binaries_[group.binary].was_split, true)) {
+      ++result_.split_binaries;
+    }
     active_.push_back(std::move(active));
   }
 }
@@ -141,9 +216,7 @@ void Runner::StartJobs() {
 // True when a job has ended.
 bool Runner::PollJobs() {
   for (Active& active : active_) {
-    const bool finished = active.job->Poll();
-    for (Attempt& pass : active.job->TakePasses()) Record(active, std::move(pass));
-    if (finished) Conclude(active);
+    if (active.job->Poll()) Conclude(active);
   }
   return std::erase_if(active_, [](const Active& active) { return !active.job; }) > 0;
 }
@@ -152,11 +225,28 @@ void Runner::Conclude(Active& active) {
   const double ended = Now();
   Verdicts verdicts = std::exchange(active.job, nullptr)->Conclude();
   CheckMachine(active, verdicts);
-  for (Attempt& attempt : verdicts.attempts) {
-    active.outcome.stopped_early |= IsFailure(attempt.status);
-    Record(active, std::move(attempt));
+  const Binary& binary = BinaryOf(active.lane);
+  const std::vector<std::uint32_t>& batch = active.assignment.tests;
+  if (stop_reason_.empty())
+    entry_checks_.ApplyTimeout(binary, batch, active.lane.round, ended - active.started, verdicts);
+  const bool any_failed = std::ranges::any_of(verdicts.attempts, IsFailure, &Attempt::status);
+  active.outcome.stopped_early = any_failed || !verdicts.Settled();
+  // A failure makes the exit code 1, which hides a sanitizer's. A retry may yet forgive the
+  // failure.
+  if (any_failed && options_.retries > 0 && active.assignment.fail_fast && stop_reason_.empty())
+    verdicts.WithdrawPasses();
+  if (batch.size() == 1) {
+    // It would go the same way again: no filter can leave out the test that ended its process.
+    std::ranges::move(std::exchange(verdicts.unconfirmed, {}),
+                      std::back_inserter(verdicts.attempts));
+    verdicts.suspects.clear();
   }
   for (const std::string& error : verdicts.errors) ReportError(active.lane, error, verdicts.output);
+  if (!verdicts.errors.empty()) {
+    for (const std::uint32_t test : batch) prerequisites_.OnError(binary.tests[test].entry);
+  }
+  for (Attempt& attempt : verdicts.attempts)
+    Record(active, std::move(attempt), verdicts.had_devices);
   Reschedule(active, verdicts);
   scheduler_.Finish(active.batch, ended, active.outcome);
 }
@@ -203,7 +293,8 @@ void Runner::Reschedule(const Active& active, const Verdicts& verdicts) {
   }
 
   // A process that gave no verdict at all would do the same again.
-  const bool stuck = verdicts.unreached.size() == active.assignment.tests.size();
+  const bool stuck =
+      verdicts.unreached.size() == active.assignment.tests.size() && verdicts.suspects.empty();
   if (stuck && stop_reason_.empty()) {
     if (verdicts.intruder.empty() || lane.tolerant) {
       const std::string reason = verdicts.intruder.empty() ? "its process ended before reaching it"
@@ -215,14 +306,55 @@ void Runner::Reschedule(const Active& active, const Verdicts& verdicts) {
     }
     lane.tolerant = lane.alone = true;
   }
-  for (const std::uint32_t test : verdicts.unreached) Enqueue(lane, test);
+  RunAgain(lane, verdicts);
   if (verdicts.hung_at_start) {
     GiveUp(active.lane, scheduler_.Withdraw(queues_.at(active.lane)),
            "its binary hangs before its tests begin");
   }
 }
 
-void Runner::Record(Active& active, Attempt attempt) {
+// Whatever may have ended the process runs alone, so that the others get to their end.
+void Runner::RunAgain(const Lane& lane, const Verdicts& verdicts) {
+  Lane alone = lane;
+  alone.alone = true;
+  const std::set<std::uint32_t> suspects(verdicts.suspects.begin(), verdicts.suspects.end());
+  const bool nobody_to_blame = verdicts.attempts.empty() && suspects.empty();
+  for (const std::uint32_t test : verdicts.unreached)
+    Enqueue(suspects.contains(test) ? alone : lane, test);
+  for (const Attempt& pass : verdicts.unconfirmed) {
+    if (nobody_to_blame || suspects.contains(pass.test)) {
+      Enqueue(alone, pass.test, pass.seconds);
+    } else {
+      unconfirmed_[lane].push_back({pass.test, static_cast<float>(pass.seconds)});
+    }
+  }
+}
+
+// Its tests would have shared their process with others under the bare binary.
+bool Runner::IsPartOfItsBinary(const Active& active) const {
+  const Assignment& assignment = active.assignment;
+  return assignment.tests.size() < binaries_[groups_[active.lane.group].binary].planned &&
+         assignment.settings->serial <= 0 && assignment.placement.ranks == 0 &&
+         !BinaryOf(active.lane).runs_commands();
+}
+
+std::string Runner::HintFor(const Active& active, const Attempt& attempt) const {
+  const Assignment& assignment = active.assignment;
+  std::vector<std::string> hints;
+  if (attempt.after_others) {
+    hints.push_back("If it passes alone, find the earlier test that breaks it: " +
+                    BisectCommandLine(assignment, attempt.test, options_));
+  }
+  if (IsPartOfItsBinary(active)) {
+    hints.insert(
+        hints.begin(),
+        "Its binary was split over several processes. If its tests share files or rely on their "
+        "order, give them a rule with `serial = true` in gpurig.toml, or use --jobs 1.");
+  }
+  return Join(hints, " ");
+}
+
+void Runner::Record(Active& active, Attempt attempt, bool had_devices) {
   const Binary& binary = BinaryOf(active.lane);
   const Assignment& assignment = active.assignment;
   TestRecord record = BlankRecord(binary, attempt.test);
@@ -231,8 +363,10 @@ void Runner::Record(Active& active, Attempt attempt) {
   if (attempt.status != Status::kNotRun) {
     ++active.outcome.tests_run;
     active.outcome.test_seconds += attempt.seconds;
-    record.device_kind = assignment.placement.kind;
-    record.devices = active.device_names;
+    if (had_devices) {
+      record.device_kind = assignment.placement.kind;
+      record.devices = active.device_names;
+    }
     record.worker = active.worker;
     record.start_seconds = std::max(attempt.started - context_.started, 0.0);
     record.seconds = attempt.seconds;
@@ -242,10 +376,7 @@ void Runner::Record(Active& active, Attempt attempt) {
     record.line = attempt.line;
     record.output = std::move(attempt.output);
     record.reproduce = ReproduceCommand(assignment, {attempt.test}, options_);
-    if (attempt.after_others) {
-      record.hint = "If it passes alone, find the earlier test that breaks it: " +
-                    BisectCommandLine(assignment, attempt.test, options_);
-    }
+    record.hint = HintFor(active, attempt);
   }
   Settle(active.lane, attempt.test, std::move(record));
 }
@@ -256,7 +387,9 @@ void Runner::Settle(const Lane& lane, std::uint32_t test, TestRecord record) {
   const double seconds = record.seconds;
   const Tally::Next next = tally.Add(std::move(record), options_.retries, options_.repeat);
   if (next == Tally::Next::kDone) {
-    context_.reporter.OnTest(tally.TakeRecord(options_.repeat));
+    const TestRecord result = tally.TakeRecord(options_.repeat);
+    context_.reporter.OnTest(result);
+    prerequisites_.OnTestDone(BinaryOf(lane).tests[test].entry, result.status);
   } else {
     const bool alone = next == Tally::Next::kRetry || lane.tolerant;
     Enqueue({lane.group, tally.round(), alone, lane.wide, lane.tolerant}, test, seconds);
@@ -278,20 +411,21 @@ void Runner::GiveUp(const Lane& lane, const std::vector<std::uint32_t>& tests,
 // Each of a binary's processes tends to fail in the same way, and once is enough to say so.
 void Runner::ReportError(const Lane& lane, const std::string& message, const std::string& output) {
   const std::string& binary = BinaryOf(lane).name;
-  if (errors_.emplace(binary, message).second) {
+  if (errors_.insert(binary + ": " + message).second) {
     context_.reporter.OnError({binary, binary + ": " + message, output});
   }
 }
 
 void Runner::ReportProgress() {
-  std::vector<RunningTest> running;
+  Progress progress;
   for (const Active& active : active_) {
-    const auto [test, since] = active.job->Running();
+    const auto [test, since, passes] = active.job->progress();
+    progress.awaiting_exit += passes;
     if (test == kNoTest) continue;
     const Binary& binary = BinaryOf(active.lane);
-    running.push_back({binary.name, binary.tests[test].name, Now() - since});
+    progress.running.push_back({binary.name, binary.tests[test].name, Now() - since});
   }
-  context_.reporter.OnProgress(running);
+  context_.reporter.OnProgress(progress);
 }
 
 void Runner::Stop(const std::string& reason) {

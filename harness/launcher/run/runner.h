@@ -9,8 +9,11 @@
 
 #include "launcher/execute/gpu_locks.h"
 #include "launcher/execute/job.h"
+#include "launcher/process/process.h"
 #include "launcher/process/temporary_folder.h"
+#include "launcher/run/entry_checks.h"
 #include "launcher/run/plan.h"
+#include "launcher/run/prerequisites.h"
 #include "launcher/run/tally.h"
 #include "launcher/run/worker_command.h"
 #include "launcher/schedule/scheduler.h"
@@ -51,11 +54,14 @@ class Runner {
     std::vector<std::string> device_names;
     int worker = 0;
     std::unique_ptr<Job> job;
+    double started = Now();
     BatchOutcome outcome;
   };
   struct BinaryState {
     std::unique_ptr<TestIndex> index;
     std::vector<Tally> tallies;
+    std::size_t planned = 0;  // How many of its tests the run has.
+    bool was_split = false;
   };
 
   const Binary& BinaryOf(const Lane& lane) const;
@@ -63,12 +69,18 @@ class Runner {
   bool CanWiden(const Lane& lane) const;
   void Enqueue(const Lane& lane, std::uint32_t test, double seconds = -1);
   void Flush();
+  void ReleaseEntries();
+  void Admit(Prerequisites::Release release);
+  void ReleaseUnconfirmed();
   void StartJobs();
   bool PollJobs();
   void Conclude(Active& active);
   void CheckMachine(const Active& active, Verdicts& verdicts);
   void Reschedule(const Active& active, const Verdicts& verdicts);
-  void Record(Active& active, Attempt attempt);
+  void RunAgain(const Lane& lane, const Verdicts& verdicts);
+  void Record(Active& active, Attempt attempt, bool had_devices);
+  bool IsPartOfItsBinary(const Active& active) const;
+  std::string HintFor(const Active& active, const Attempt& attempt) const;
   void Settle(const Lane& lane, std::uint32_t test, TestRecord record);
   void GiveUp(const Lane& lane, const std::vector<std::uint32_t>& tests, const std::string& reason);
   void ReportError(const Lane& lane, const std::string& message, const std::string& output);
@@ -86,8 +98,12 @@ class Runner {
   std::vector<Lane> lanes_;  // By queue.
   std::map<Lane, int> queues_;
   std::map<Lane, std::vector<WorkItem>> arrivals_;  // Not yet given to the scheduler.
+  // Passes to confirm. They wait until their lane has no other work, and so need few processes.
+  std::map<Lane, std::vector<WorkItem>> unconfirmed_;
+  Prerequisites prerequisites_;
+  EntryChecks entry_checks_;
   std::vector<Active> active_;
-  std::set<std::pair<std::string, std::string>> errors_;
+  std::set<std::string> errors_;
   int failed_tests_ = 0;
   std::string stop_reason_;
   RunFinished result_;

@@ -2,14 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <random>
 
 #include "core/protocol.h"
 #include "core/text.h"
+#include "launcher/execute/command_job.h"
+#include "launcher/execute/mpi_job.h"
 #include "launcher/execute/rank_group.h"
 #include "launcher/execute/worker.h"
 #include "launcher/model/error.h"
+#include "launcher/model/mpi_command.h"
 #include "launcher/process/run_command.h"
 
 namespace gpurig {
@@ -35,27 +39,65 @@ void Preload(Environment& environment, const std::filesystem::path& library) {
 // GoogleTest takes seeds from 1 to 99999, and reads 0 as "use the clock".
 std::uint32_t GoogleTestSeed(std::uint32_t seed) { return (seed + 99998ULL) % 99999 + 1; }
 
-// Absolute, since a worker may start in another folder; empty when there is no such program.
-std::string WrapperProgram(const Options& options) {
-  const std::string program = FindProgram(options.wrapper.front(), CurrentEnvironment());
-  return program.empty() ? program : std::filesystem::absolute(program).string();
+void Append(std::vector<std::string>& words, const std::vector<std::string>& more) {
+  words.insert(words.end(), more.begin(), more.end());
 }
 
-Command BaseCommand(const Assignment& assignment, const Options& options) {
-  Command command = assignment.index->binary().command;
-  command.argv.insert(command.argv.begin(), options.wrapper.begin(), options.wrapper.end());
-  if (!options.wrapper.empty()) command.argv.front() = WrapperProgram(options);
-  command.argv.push_back(fmt::format("--gtest_random_seed={}", GoogleTestSeed(assignment.seed)));
-  if (options.shuffle) command.argv.emplace_back("--gtest_shuffle");
-  if (options.selection.also_disabled) command.argv.emplace_back("--gtest_also_run_disabled_tests");
+// --wrapper's tools are for test programs, and would refuse a script or mistake it for the test. An
+// MPI launcher is in the tool of each binary that it suits.
+std::vector<std::string> WrapperFor(const Assignment& assignment, const Options& options) {
+  const Binary& binary = assignment.index->binary();
+  if (options.wrapper.empty() || FindMpiCommand(options.wrapper)) return {};
+  const bool is_test_program =
+      binary.kind == BinaryKind::kGoogleTestCommands || binary.traits.uses_cuda;
+  if (binary.runs_commands() &&
+      (!is_test_program || assignment.entry_command.front() != binary.command.argv.front()))
+    return {};
+  return WithAbsoluteProgram(options.wrapper);
+}
 
+Command EntryAsWritten(const Assignment& assignment, const Options& options) {
+  const Binary& binary = assignment.index->binary();
+  const Test& test = binary.tests[assignment.tests.front()];
+  Command command{assignment.entry_command,
+                  ChangeEnvironment(binary.command.environment, test.entry->environment),
+                  binary.command.directory};
+  if (command.directory.empty()) command.directory = test.entry->directory;
+  if (test.takes_arguments) Append(command.argv, options.binary_arguments);
+  return command;
+}
+
+Command GoogleTestCommand(const Assignment& assignment, const Options& options) {
+  Command command = assignment.index->binary().command;
+  command.argv.push_back(fmt::format("--gtest_random_seed={}", GoogleTestSeed(assignment.seed)));
+  if (options.shuffle && assignment.settings->serial <= 0)
+    command.argv.emplace_back("--gtest_shuffle");
+  // Its filter has only the disabled tests that are to run, which an entry can ask for too.
+  const auto is_named_disabled = [&](std::uint32_t test) {
+    return assignment.index->binary().tests[test].name.find("DISABLED_") != std::string::npos;
+  };
+  if (options.selection.also_disabled || std::ranges::any_of(assignment.tests, is_named_disabled)) {
+    command.argv.emplace_back("--gtest_also_run_disabled_tests");
+  }
+  return command;
+}
+
+// Without the wrapper and the tool.
+Command BaseCommand(const Assignment& assignment, const Options& options) {
+  Command command = assignment.index->binary().runs_commands()
+                        ? EntryAsWritten(assignment, options)
+                        : GoogleTestCommand(assignment, options);
   Environment& environment = command.environment;
   // A launcher started by a test must not pass on what its own launcher told it.
-  for (const char* name : {protocol::kVirtualKind, protocol::kRank, protocol::kRankCount,
-                           protocol::kRankFolder, protocol::kNeedsFile}) {
+  for (const char* name :
+       {protocol::kVirtualKind, protocol::kRank, protocol::kRankCount, protocol::kRankFolder,
+        protocol::kNeedsFile, protocol::kVirtualLog, kShardsShareFiles}) {
     environment.erase(name);
   }
   for (const auto& [name, value] : assignment.settings->environment) environment[name] = value;
+  // rapids-cmake's script would take the ordinal there for one of the whole machine's.
+  if (command.argv.back().ends_with("/run_gpu_test.cmake"))
+    environment.erase("CTEST_RESOURCE_GROUP_COUNT");
   environment[protocol::kPlaced] = "1";
   environment[protocol::kSeed] = std::to_string(assignment.seed);
   if (options.check_leaks) environment[protocol::kCheckLeaks] = "1";
@@ -77,13 +119,61 @@ std::vector<std::string> Uuids(const std::vector<int>& devices, const Inventory&
   return uuids;
 }
 
+VirtualUse UseOfVirtualDevices(const Placement& placement, const Binary& binary) {
+  if (!placement.preloads()) return VirtualUse::kNone;
+  // A script can have a device in its name or its labels, and never use one.
+  const bool is_unknown = placement.in_case || (binary.runs_commands() && !binary.traits.uses_cuda);
+  return is_unknown ? VirtualUse::kInCase : VirtualUse::kNeeded;
+}
+
+WorkerSpec MakeSpec(const Assignment& assignment, const Machine& machine, const Options& options) {
+  const Binary& binary = assignment.index->binary();
+  const Placement& placement = assignment.placement;
+  const double entry_seconds = assignment.settings->entry_seconds;
+  WorkerSpec spec{.index = assignment.index,
+                  .tests = assignment.tests,
+                  .command = BaseCommand(assignment, options),
+                  .timeout_seconds = entry_seconds > 0 ? entry_seconds : options.timeout_seconds,
+                  .fail_fast = assignment.fail_fast,
+                  .virtual_use = UseOfVirtualDevices(placement, binary)};
+  spec.spare_children = std::ranges::any_of(spec.tests, [&](std::uint32_t test) {
+    return binary.tests[test].entry != nullptr && binary.tests[test].entry->has_dependents;
+  });
+  Environment& environment = spec.command.environment;
+  if (!assignment.devices.empty())
+    environment[kDeviceMask] = Join(Uuids(assignment.devices, machine.inventory), ",");
+  if (placement.preloads()) {
+    const bool starts_first =
+        binary.tool.empty() && spec.command.argv.front() == binary.command.argv.front();
+    AddVirtualDevices(environment, placement.kind,
+                      placement.ranks > 0 ? 1 : placement.virtual_devices, options.virtual_devices,
+                      starts_first ? binary.traits.sanitizer_runtime : "", machine);
+  }
+  return spec;
+}
+
+std::unique_ptr<Job> StartOwnRanks(const WorkerSpec& spec, const Assignment& assignment,
+                                   const Inventory& inventory) {
+  const Placement& placement = assignment.placement;
+  const std::vector<std::string> uuids = Uuids(assignment.devices, inventory);
+  std::vector<WorkerSpec> ranks(placement.ranks, spec);
+  for (int rank = 0; rank < placement.ranks; ++rank) {
+    Environment& environment = ranks[rank].command.environment;
+    if (placement.kind == DeviceKind::kReal) environment[kDeviceMask] = uuids[rank];
+    if (placement.kind == DeviceKind::kSplit) ShareGpuAmongRanks(environment, rank);
+  }
+  return std::make_unique<RanksJob>(std::move(ranks));
+}
+
 }  // namespace
 
 void AddVirtualDevices(Environment& environment, DeviceKind kind, int count,
-                       const VirtualOptions& options, const BinaryTraits& traits,
+                       const VirtualOptions& options, const std::string& sanitizer_runtime,
                        const Machine& machine) {
-  Preload(environment, machine.virtual_library);
-  if (!traits.sanitizer_runtime.empty()) Preload(environment, traits.sanitizer_runtime);
+  if (sanitizer_runtime.empty()) {
+    // A program that this one starts may have AddressSanitizer, and ours replaces nothing of its.
+    Prepend(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
+  }
   environment[protocol::kVirtualKind] = NameOf(kind);
   environment[protocol::kVirtualCount] = std::to_string(count);
   environment[protocol::kVirtualTopology] = options.topology;
@@ -91,9 +181,14 @@ void AddVirtualDevices(Environment& environment, DeviceKind kind, int count,
   if (kind == DeviceKind::kEmulated) {
     environment[kDeviceMask] = "";
     // Its stand-in for libcuda.so.1 catches code that goes round the shared runtime.
-    Prepend(environment, "LD_LIBRARY_PATH",
-            std::filesystem::path(machine.virtual_library).replace_filename("gpurig"));
+    // It is preloaded too, since a script may replace the search path.
+    const auto stand_in =
+        std::filesystem::path(machine.virtual_library).replace_filename(protocol::kDriverStandIn);
+    Prepend(environment, "LD_LIBRARY_PATH", stand_in.parent_path());
+    Preload(environment, stand_in);
   }
+  Preload(environment, machine.virtual_library);
+  if (!sanitizer_runtime.empty()) Preload(environment, sanitizer_runtime);
 }
 
 std::uint32_t ChooseSeed(const Options& options) {
@@ -101,32 +196,36 @@ std::uint32_t ChooseSeed(const Options& options) {
 }
 
 void CheckWrapper(const Options& options) {
-  if (options.wrapper.empty() || access(WrapperProgram(options).c_str(), X_OK) == 0) return;
+  if (options.wrapper.empty() ||
+      access(WithAbsoluteProgram(options.wrapper).front().c_str(), X_OK) == 0)
+    return;
   throw UsageError(
       fmt::format("--wrapper: {} is not a program, or not on PATH", options.wrapper.front()));
 }
 
 std::unique_ptr<Job> StartJob(const Assignment& assignment, const Machine& machine,
                               const Options& options, const std::string& file_prefix) {
+  const Binary& binary = assignment.index->binary();
   const Placement& placement = assignment.placement;
-  WorkerSpec spec{assignment.index, assignment.tests, BaseCommand(assignment, options),
-                  options.timeout_seconds, assignment.fail_fast};
-  const std::vector<std::string> uuids = Uuids(assignment.devices, machine.inventory);
-  if (!uuids.empty()) spec.command.environment[kDeviceMask] = Join(uuids, ",");
-  if (placement.preloads()) {
-    AddVirtualDevices(spec.command.environment, placement.kind,
-                      placement.ranks > 0 ? 1 : placement.virtual_devices, options.virtual_devices,
-                      assignment.index->binary().traits, machine);
+  WorkerSpec spec = MakeSpec(assignment, machine, options);
+  const bool under_mpi = FindMpiCommand(binary.tool).has_value();
+  if (under_mpi && placement.ranks == 0) {
+    // Each rank sees all of the job's devices, and picks its own, as MPI programs do.
+    std::vector<std::string> tool = binary.tool;
+    Append(tool, WrapperFor(assignment, options));
+    return std::make_unique<MpiJob>(tool, std::move(spec),
+                                    [kind = placement.kind](Environment& environment, int rank) {
+                                      if (kind == DeviceKind::kSplit)
+                                        ShareGpuAmongRanks(environment, rank);
+                                    });
   }
-  if (placement.ranks == 0) return std::make_unique<Worker>(std::move(spec), file_prefix);
-
-  std::vector<WorkerSpec> ranks(placement.ranks, spec);
-  for (int rank = 0; rank < placement.ranks; ++rank) {
-    Environment& environment = ranks[rank].command.environment;
-    if (placement.kind == DeviceKind::kReal) environment[kDeviceMask] = uuids[rank];
-    if (placement.kind == DeviceKind::kSplit) ShareGpuAmongRanks(environment, rank);
-  }
-  return std::make_unique<RankGroup>(std::move(ranks));
+  // A test that asks gpurig for ranks has no use for MPI's.
+  std::vector<std::string> before = under_mpi ? std::vector<std::string>() : binary.tool;
+  Append(before, WrapperFor(assignment, options));
+  spec.command.argv.insert(spec.command.argv.begin(), before.begin(), before.end());
+  if (binary.runs_commands()) return std::make_unique<CommandJob>(std::move(spec), file_prefix);
+  if (placement.ranks > 0) return StartOwnRanks(spec, assignment, machine.inventory);
+  return std::make_unique<Worker>(std::move(spec), file_prefix);
 }
 
 std::vector<std::string> DeviceNames(const Assignment& assignment, const Inventory& inventory) {

@@ -14,9 +14,10 @@
 
 namespace gpurig {
 
-// Preloads the virtual-device library, and tells it what to show.
+// Preloads the virtual-device library, and tells it what to show. `sanitizer_runtime` is that of
+// the program that the command starts first, if it has one.
 void AddVirtualDevices(Environment& environment, DeviceKind kind, int count,
-                       const VirtualOptions& options, const BinaryTraits& traits,
+                       const VirtualOptions& options, const std::string& sanitizer_runtime,
                        const Machine& machine);
 
 // The user's seed, or a fresh one.
@@ -34,6 +35,7 @@ struct Assignment {
   std::vector<int> devices;  // The real ones, as indices into the inventory.
   std::uint32_t seed = 0;
   bool fail_fast = true;
+  std::vector<std::string> entry_command;  // For a binary of commands.
 };
 
 // `file_prefix` is the job's own, in a folder that outlives it.

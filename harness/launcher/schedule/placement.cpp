@@ -139,4 +139,18 @@ Placement PlaceTest(const Needs& needs, const std::string& binary, const BinaryT
   return placement;
 }
 
+int DefaultVirtualDevices(const VirtualOptions& options) {
+  return options.devices > 0 ? options.devices : 2;
+}
+
+Placement PlaceInCase(const Machine& machine, const VirtualOptions& options) {
+  const bool sees_real_gpus =
+      options.mode == VirtualMode::kAuto && !machine.inventory.devices.empty();
+  if (options.mode == VirtualMode::kOff || sees_real_gpus) return {};
+  Placement placement =
+      PlaceTest({.devices = DefaultVirtualDevices(options)}, "", {}, machine, options);
+  placement.in_case = true;
+  return placement.refusal.empty() ? placement : Placement{};
+}
+
 }  // namespace gpurig

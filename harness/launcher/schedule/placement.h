@@ -23,6 +23,7 @@ struct Placement {
   int virtual_devices = 0;  // Over all its ranks.
   int ranks = 0;
   Demand demand;
+  bool in_case = false;  // The test asked for no device, but what it starts may want one.
 
   // Ranks that share a real GPU each have it to themselves as far as CUDA is concerned.
   bool preloads() const {
@@ -32,5 +33,12 @@ struct Placement {
 
 Placement PlaceTest(const Needs& needs, const std::string& binary, const BinaryTraits& traits,
                     const Machine& machine, const VirtualOptions& options);
+
+// How many virtual devices a program gets when nothing says what it needs.
+int DefaultVirtualDevices(const VirtualOptions& options);
+
+// For a script or a command that needs no GPU as far as anybody knows: the virtual devices that
+// stand in for the machine's own, if the run has such.
+Placement PlaceInCase(const Machine& machine, const VirtualOptions& options);
 
 }  // namespace gpurig

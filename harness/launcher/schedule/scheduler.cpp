@@ -12,6 +12,8 @@ constexpr int kDefaultSharersPerGpu = 4;
 
 bool UsesGpu(const Demand& demand) { return demand.needs.devices > 0; }
 
+int JobSlots(const Demand& demand) { return std::max(demand.processes, demand.processors); }
+
 }  // namespace
 
 std::optional<int> DeviceGate::AcquireAll(const std::vector<int>& devices) {
@@ -38,7 +40,14 @@ void Scheduler::AddTests(int queue, std::vector<WorkItem> items) {
 
 std::vector<std::uint32_t> Scheduler::Withdraw(int queue) {
   waiting_.erase(queue);
-  return queues_[queue].work.TakeAll();
+  Workload ignored;
+  return queues_[queue].work.TakeAll(ignored);
+}
+
+bool Scheduler::HasWork(int queue) const {
+  return waiting_.contains(queue) || std::ranges::any_of(running_, [&](const auto& entry) {
+           return entry.second.queue == queue;
+         });
 }
 
 int Scheduler::Width(const Demand& demand) const {
@@ -54,27 +63,40 @@ int Scheduler::SharersPerGpu(const Demand& demand) const {
 
 int Scheduler::CpuSlots() const {
   if (capacity_.jobs > 0) return capacity_.jobs;
-  const auto on_gpus = std::count_if(running_.begin(), running_.end(), [](const auto& entry) {
-    return !entry.second.devices.empty();
+  const auto on_gpus = std::count_if(running_.begin(), running_.end(), [&](const auto& entry) {
+    return !TakesJobSlots(queues_[entry.second.queue].demand);
   });
   // GPU workers mostly wait, so they never take the last two cores.
   return std::max(capacity_.cores - static_cast<int>(on_gpus), std::min(capacity_.cores, 2));
 }
 
 int Scheduler::Lanes(const Demand& demand) const {
-  if (!UsesGpu(demand)) return CpuSlots();
+  if (demand.runs_alone || !demand.locks.empty()) return 1;
+  if (!UsesGpu(demand)) return std::max(CpuSlots() / JobSlots(demand), 1);
   const int lanes = static_cast<int>(tenants_.size()) * SharersPerGpu(demand) / Width(demand);
   return capacity_.jobs > 0 ? std::min(lanes, capacity_.jobs) : lanes;
 }
 
+bool Scheduler::TakesJobSlots(const Demand& demand) const {
+  return capacity_.jobs > 0 || !UsesGpu(demand) || demand.processors > 0;
+}
+
+bool Scheduler::IsLockedOut(const Demand& demand) const {
+  return std::ranges::any_of(running_, [&](const auto& entry) {
+    const Demand& other = queues_[entry.second.queue].demand;
+    return demand.runs_alone || other.runs_alone ||
+           std::ranges::find_first_of(demand.locks, other.locks) != demand.locks.end();
+  });
+}
+
 bool Scheduler::HasJobSlots(const Demand& demand) const {
-  if (capacity_.jobs == 0 && UsesGpu(demand)) return true;
   int busy = 0;
   for (const auto& [id, batch] : running_) {
-    if (capacity_.jobs > 0 || batch.devices.empty()) busy += queues_[batch.queue].demand.processes;
+    const Demand& other = queues_[batch.queue].demand;
+    if (TakesJobSlots(other)) busy += JobSlots(other);
   }
-  // A test with more ranks than there are slots runs alone.
-  return busy == 0 || busy + demand.processes <= CpuSlots();
+  // A test that takes more slots than there are runs alone.
+  return busy == 0 || busy + JobSlots(demand) <= CpuSlots();
 }
 
 bool Scheduler::HasRoom(const Demand& demand, int device) const {
@@ -110,6 +132,7 @@ double Scheduler::Horizon(bool gpu, double now) const {
 
 // Tests that take the whole machine go first, while it is empty. Then come tests long enough to
 // decide when the run ends, then wide before narrow, since narrow ones fill any gap, then longest.
+// Queues that wait for a lock are left out.
 std::vector<int> Scheduler::ByUrgency(double now) const {
   const double gpu_horizon = Horizon(true, now);
   const double cpu_horizon = Horizon(false, now);
@@ -121,8 +144,14 @@ std::vector<int> Scheduler::ByUrgency(double now) const {
     return std::tuple(whole_machine, decisive, Width(demand), longest < 0, longest,
                       work.QueuedSeconds(), -number);
   };
-  std::vector<int> order(waiting_.begin(), waiting_.end());
-  std::sort(order.begin(), order.end(), [&](int a, int b) { return urgency(a) > urgency(b); });
+  std::vector<decltype(urgency(0))> ranked;
+  for (const int queue : waiting_) {
+    if (!IsLockedOut(queues_[queue].demand)) ranked.push_back(urgency(queue));
+  }
+  std::ranges::sort(ranked, std::greater());
+  std::vector<int> order;
+  order.reserve(ranked.size());
+  for (const auto& rank : ranked) order.push_back(-std::get<6>(rank));
   return order;
 }
 
@@ -183,8 +212,10 @@ Batch Scheduler::Start(int queue, const std::vector<int>& devices, const Round& 
 
   Running& running = running_[next_batch_] = {queue, devices, round.now};
   for (const int device : devices) tenants_[device].push_back(queue);
-  Batch batch{next_batch_++, queue, work.Take(demand.one_test ? 0 : seconds, running.work),
-              devices};
+  Batch batch{next_batch_++, queue, {}, devices};
+  batch.tests = demand.one_test    ? work.Take(0, running.work)
+                : demand.one_batch ? work.TakeAll(running.work)
+                                   : work.Take(seconds, running.work);
   if (work.empty()) waiting_.erase(queue);
   return batch;
 }
@@ -194,8 +225,7 @@ std::optional<Batch> Scheduler::Next(double now) {
   bool slots_claimed = false;  // By a more urgent queue that waits for job slots.
   for (const int number : ByUrgency(now)) {
     const Queue& queue = queues_[number];
-    const bool takes_slots = capacity_.jobs > 0 || !UsesGpu(queue.demand);
-    if (takes_slots && (slots_claimed || !HasJobSlots(queue.demand))) {
+    if (TakesJobSlots(queue.demand) && (slots_claimed || !HasJobSlots(queue.demand))) {
       slots_claimed = true;
       continue;
     }

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "core/inventory.h"
@@ -18,8 +19,14 @@ struct Demand {
   bool declares_memory = false;     // `needs` has all the memory it takes, so it can share a GPU.
   std::uint64_t context_bytes = 0;  // What the process takes of a GPU beyond `needs`.
   int processes = 1;
-  bool one_test = false;  // Each test gets its own batch.
+  bool one_test = false;   // Each test gets its own batch.
+  bool one_batch = false;  // All the tests that wait go into one.
   double startup_seconds = 0;
+
+  // What CTest's PROCESSORS, RESOURCE_LOCK and RUN_SERIAL ask for.
+  int processors = 0;              // Job slots that it takes, even on a GPU.
+  std::vector<std::string> locks;  // No two running batches hold the same one.
+  bool runs_alone = false;
 };
 
 struct Capacity {
@@ -71,6 +78,7 @@ class Scheduler {
   // The batch's processes have been reaped.
   void Finish(int batch, double now, const BatchOutcome& outcome);
 
+  bool HasWork(int queue) const;  // Waiting or running.
   bool idle() const { return waiting_.empty() && running_.empty(); }
 
  private:
@@ -97,6 +105,8 @@ class Scheduler {
   int SharersPerGpu(const Demand& demand) const;
   int CpuSlots() const;
   int Lanes(const Demand& demand) const;
+  bool TakesJobSlots(const Demand& demand) const;
+  bool IsLockedOut(const Demand& demand) const;
   bool HasJobSlots(const Demand& demand) const;
   bool HasRoom(const Demand& demand, int device) const;
   double EndOf(const Running& batch, double now) const;

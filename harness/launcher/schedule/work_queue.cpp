@@ -78,10 +78,9 @@ std::vector<std::uint32_t> WorkQueue::Take(double seconds, Workload& work) {
   return tests;
 }
 
-std::vector<std::uint32_t> WorkQueue::TakeAll() {
+std::vector<std::uint32_t> WorkQueue::TakeAll(Workload& work) {
   batch_limit_ = SIZE_MAX;
-  Workload ignored;
-  return Take(std::numeric_limits<double>::infinity(), ignored);
+  return Take(std::numeric_limits<double>::infinity(), work);
 }
 
 void WorkQueue::Learn(std::size_t tests, double test_seconds, double wall_seconds,

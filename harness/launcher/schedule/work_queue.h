@@ -37,7 +37,7 @@ class WorkQueue {
 
   // At least one test, and more while they fit in `seconds`. Their cost is added to `work`.
   std::vector<std::uint32_t> Take(double seconds, Workload& work);
-  std::vector<std::uint32_t> TakeAll();
+  std::vector<std::uint32_t> TakeAll(Workload& work);
 
   // A process ran `tests` in `test_seconds` of its `wall_seconds`, and may have stopped early.
   void Learn(std::size_t tests, double test_seconds, double wall_seconds, bool stopped_early);

@@ -63,7 +63,8 @@ TestResult WithoutResult(const Binary& binary, const Test& test, std::string_vie
           .name = test.name,
           .message = test.disabled ? std::string_view() : reason,
           .tier = binary.settings[test.settings].needs.tier(),
-          .status = test.disabled ? Status::kDisabled : Status::kNotRun};
+          .status = test.disabled ? Status::kDisabled : Status::kNotRun,
+          .may_not_run = binary.settings[test.settings].may_not_run};
 }
 
 ReportError UnfinishedJobError(const std::string& what_happened, const std::string& log) {
@@ -104,6 +105,7 @@ bool JobFolder::HasReport(int index) const {
 
 Catalog ShardOf(Catalog catalog, Selection selection, const Shard& shard) {
   selection.shard = shard;
+  selection.shards_share_files = true;
   KeepShard(selection, catalog);
   return catalog;
 }

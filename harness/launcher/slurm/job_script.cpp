@@ -50,6 +50,7 @@ files={folder}/$SLURM_ARRAY_TASK_ID
 exec >>"$files.log" 2>&1
 [ -n "${{SLURM_JOB_GPUS-}}" ] || CUDA_VISIBLE_DEVICES=
 export CUDA_VISIBLE_DEVICES="${{CUDA_VISIBLE_DEVICES-}}" CUDA_DEVICE_ORDER=PCI_BUS_ID
+export GPURIG_SHARDS_SHARE_FILES=1
 exec {launcher} {options} \
   --junit /dev/null --html /dev/null --json "$files.json" --seed {seed} \
   --shard "$SLURM_ARRAY_TASK_ID/{jobs}" {for_binaries}

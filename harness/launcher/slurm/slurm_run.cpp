@@ -188,15 +188,18 @@ class SlurmRun {
     const bool cancelled = finish.signal != 0 || !finish.machine_fault.empty();
     const std::vector<NamedReport> reports =
         CollectReports(jobs, folder_, catalog_, options_.selection, cancelled);
-    // A node's fault and --no-skips are this run's own, so each decides its verdict once.
+    // A node's fault, --no-skips and --max-not-run are this run's own, so each decides its verdict
+    // once.
     for (const auto& [name, report] : reports) {
       report->start.no_skips = false;
+      report->start.max_not_run.reset();
       if (report->finish.machine_fault.empty() || !finish.machine_fault.empty()) continue;
       finish.machine_fault = fmt::format("{} on {}: {}", name, report->start.host,
                                          std::exchange(report->finish.machine_fault, {}));
     }
     std::unique_ptr<RunReport> merged = MergeReports(reports);
     merged->start.no_skips = options_.no_skips;
+    merged->start.max_not_run = options_.max_not_run;
     merged->start.unix_time = unix_time_;
     merged->finish = finish;
     merged->finish.seconds = Now() - started_;

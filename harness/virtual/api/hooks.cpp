@@ -19,6 +19,7 @@ namespace {
 
 bool devices_broken = false;  // Only the thread that runs the tests uses it.
 cudaError_t error_before_expecting = cudaSuccess;
+bool expecting_dropped_error = false;
 
 // Kernels outlive their test, so their findings must be collected before it ends.
 ssize_t WriteResultLine(std::string_view line) {
@@ -27,7 +28,9 @@ ssize_t WriteResultLine(std::string_view line) {
 #endif
   if (line.starts_with("event=TestEnd") || line.starts_with("event=TestCaseEnd") ||
       line.starts_with("event=TestProgramEnd")) {
-    devices_broken = DrainDevices() != cudaSuccess;
+    const cudaError_t sticky = DrainDevices();
+    if (sticky != cudaSuccess && !devices_broken) ActiveBackend().ReportDroppedError(sticky);
+    devices_broken = sticky != cudaSuccess;
   } else if (line.starts_with("event=TestStart") || line.starts_with("event=TestCaseStart")) {
     if (devices_broken) {
       SendEvent(protocol::kStopEvent, "", "");
@@ -58,11 +61,13 @@ std::uint32_t gpurig_virtual_used_devices() { return UsedDevices(); }
 
 void gpurig_virtual_expect_begin(const char* kind) {
   error_before_expecting = DrainDevices();
+  expecting_dropped_error = kind != nullptr && std::string_view(kind) == "dropped-error";
   BeginExpecting(kind != nullptr ? kind : "");
 }
 
 int gpurig_virtual_expect_end() {
   const cudaError_t error = DrainDevices();
+  if (expecting_dropped_error && error != cudaSuccess) ActiveBackend().ReportDroppedError(error);
   const int count = EndExpecting();
   if (count > 0 && error != error_before_expecting && ActiveBackend().Recover()) ClearStickyError();
   return count;

@@ -15,6 +15,7 @@
 #include "virtual/api/handler.h"
 #include "virtual/emulated/emulated_backend.h"
 #include "virtual/immortal.h"
+#include "virtual/rules/channel.h"
 #include "virtual/rules/findings.h"
 #include "virtual/rules/rules.h"
 #include "virtual/settings.h"
@@ -100,11 +101,18 @@ void CheckRuntimeVersion() {
 
 void Start() {
   if (cuda_started.load(std::memory_order_relaxed) || cuda_started.exchange(true)) return;
+  ConfirmServing();
   CheckRuntimeVersion();
   pthread_atfork(nullptr, nullptr, [] { forked_after_start = true; });
   std::atexit([] {
     if (!ForkedAfterStart()) ActiveBackend().DrainAtExit();
   });
+}
+
+// A program may link the runtime and have no need to call it.
+[[gnu::constructor]] void ConfirmIfRuntimeIsLinked() {
+  if (dlsym(RTLD_NEXT, "cudaGetErrorName") != nullptr) ConfirmServing();
+  dlerror();  // The program must not find our error there.
 }
 
 void Prepare(const Export& call, Route& route) {

@@ -44,7 +44,8 @@ cudaError_t Synchronise(const Positions& operations);
 cudaError_t CollectFault();
 
 // A kernel's failure. Other work is abandoned, and the next wait or query returns the error.
-void RaiseFault(cudaError_t error);
+// `unreported` describes a failure that has had no finding, in case nobody receives the error.
+void RaiseFault(cudaError_t error, std::string unreported);
 const std::atomic<bool>& Faulted();
 
 // Holds a kernel's printf output until the host next waits, as a GPU does.

@@ -16,11 +16,16 @@
 namespace gpurig::virt {
 namespace {
 
-constexpr std::chrono::hours kDrainPatience{24 * 365};  // The launcher has its own time limit.
 constexpr std::chrono::seconds kExitPatience{5};
 
 std::atomic<bool> faulted;
 std::atomic<cudaError_t> first_fault = cudaSuccess;
+
+// What the first fault was, unless it has had a finding.
+struct UnreportedFault {
+  std::mutex mutex;
+  std::string text;
+};
 
 struct KernelOutput {
   std::mutex mutex;
@@ -49,7 +54,7 @@ bool IsDriverProbe(const Export& call) {
   } else if (call.family == Export::Family::kLibrary) {
     cause = "enters a library with its own CUDA runtime, which emulated devices cannot serve";
   }
-  Unsupported(fmt::format("{} {}; run this on a GPU, or with --virtual=split (called in {})",
+  Unsupported(fmt::format("{} {}; run this on a GPU, or with --virtual=split\n  called in {}",
                           BaseName(call), cause, Site::Capture().Describe()));
 }
 
@@ -66,14 +71,23 @@ class EmulatedBackend : public Backend {
   }
 
   cudaError_t Drain() override {
-    AwaitEverything(kDrainPatience);
+    AwaitAllButPersistentWork(kPersistentWorkPatience);
     ForgetReportedRaces();
     return CollectFault();
   }
 
   void DrainAtExit() override {
     AwaitEverything(kExitPatience);
-    CollectFault();
+    ReportDroppedError(CollectFault());
+  }
+
+  // A reset changes the sticky error, so it is the fault's own error that counts.
+  void ReportDroppedError(cudaError_t sticky) override {
+    auto& fault = Immortal<UnreportedFault>();
+    const std::lock_guard lock(fault.mutex);
+    const std::string text = std::exchange(fault.text, {});
+    if (text.empty() || WasReceived(first_fault) || WasReceived(sticky)) return;
+    ReportDroppedErrorFinding(text);
   }
 
   bool Recover() override {
@@ -130,9 +144,11 @@ cudaError_t CollectFault() {
   return StickyError();
 }
 
-void RaiseFault(cudaError_t error) {
+void RaiseFault(cudaError_t error, std::string unreported) {
+  auto& fault = Immortal<UnreportedFault>();
+  const std::lock_guard lock(fault.mutex);
   cudaError_t none = cudaSuccess;
-  first_fault.compare_exchange_strong(none, error);
+  if (first_fault.compare_exchange_strong(none, error)) fault.text = std::move(unreported);
   faulted = true;
 }
 

@@ -132,9 +132,9 @@ cudaError_t LaunchKernel(const void* function, dim3 grid, dim3 block, void** arg
 
 [[noreturn]] void RefuseFeature(const void* function, std::string_view feature) {
   Unsupported(
-      fmt::format("kernel {} uses {}, which emulated devices do not support; run this on a "
-                  "GPU, or with --virtual=split",
-                  KernelName(function), feature));
+      fmt::format("emulated devices do not support {}; run this on a GPU, or with "
+                  "--virtual=split\n  in kernel {}",
+                  feature, KernelName(function)));
 }
 
 // The attributes that are left out are hints, or allow an overlap that need not happen.

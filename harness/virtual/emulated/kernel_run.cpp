@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "core/text.h"
 #include "core/topology.h"
 #include "virtual/emulated/calls.h"
 #include "virtual/emulated/recorder.h"
@@ -104,17 +105,19 @@ cudaError_t ErrorOf(ptx::Fault::Kind kind) {
   }
 }
 
-// A trap and a failed assert are the program's own way to fail, so they are only errors.
+std::string DescribeFault(const ptx::Fault& fault, const Reach& reach, const Stamp& stamp) {
+  return fmt::format("{} on device {}: {}\n  launch: {}", OperationName(stamp), reach.device,
+                     fault.text, stamp.site.Describe());
+}
+
 void ReportFault(const ptx::Fault& fault, const Reach& reach, const Operation& operation) {
-  if (fault.kind == ptx::Fault::Kind::kTrap || fault.kind == ptx::Fault::Kind::kAssert) return;
   const Stamp& stamp = *operation.stamp;
   Block* block = fault.region.id != 0 ? &BlockOf(fault.region) : nullptr;
   if (fault.kind == ptx::Fault::Kind::kForeign && block != nullptr) {
     return ReportForeignMemory(KernelName(stamp.kernel), stamp.site, reach, block->allocation,
                                fault.text);
   }
-  std::string text = fmt::format("{} on device {}: {}\n  launch: {}", OperationName(stamp),
-                                 reach.device, fault.text, stamp.site.Describe());
+  std::string text = DescribeFault(fault, reach, stamp);
   if (block != nullptr) {
     text += "\n  memory: " + DescribeAllocation(block->allocation);
     if (const StampPtr free = block->FreedBefore(operation)) {
@@ -137,16 +140,26 @@ void RunKernel(const KernelRun& run, Operation& operation) {
   ptx::LaunchConfig config = run.config;
   config.parameters = run.parameters;
   config.cancel = &Faulted();
+  config.spinning = &operation.spinning;
   ptx::LaunchResult result = ptx::Launch(*run.kernel, *run.instance, config, memory);
 
   if (!result.output.empty()) QueueOutput(result.output);
   if (!result.assert_output.empty()) RealWrite(STDERR_FILENO, result.assert_output);
   recorder.Finish(std::move(result.footprints));
   if (result.status == ptx::LaunchResult::Status::kUnsupported) Unsupported(result.unsupported);
-  if (result.status == ptx::LaunchResult::Status::kFault) {
-    ReportFault(result.fault, run.reach, operation);
-    RaiseFault(ErrorOf(result.fault.kind));
+  if (result.status != ptx::LaunchResult::Status::kFault) return;
+  // A trap and a failed assert are the program's own way to fail, and a test may provoke them. They
+  // become findings only if nobody receives their error.
+  const ptx::Fault& fault = result.fault;
+  std::string unreported;
+  if (fault.kind == ptx::Fault::Kind::kTrap || fault.kind == ptx::Fault::Kind::kAssert) {
+    unreported = DescribeFault(fault, run.reach, *operation.stamp);
+    const std::string_view first_assert = Split(result.assert_output, '\n').front();
+    if (!first_assert.empty()) unreported += fmt::format("\n  {}", first_assert);
+  } else {
+    ReportFault(fault, run.reach, operation);
   }
+  RaiseFault(ErrorOf(fault.kind), std::move(unreported));
 }
 
 }  // namespace gpurig::virt

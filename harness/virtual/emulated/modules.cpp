@@ -79,9 +79,10 @@ struct Modules {
 
 // One of the objects of an -rdc build has only machine code.
 [[noreturn]] void RefuseSymbol(const Symbol& symbol, std::string_view kind) {
-  RefuseBinary(*symbol.binary, fmt::format("there is no PTX for {} {}; compile it with "
-                                           "-gencode arch=compute_75,code=compute_75",
-                                           kind, Demangle(symbol.name)));
+  RefuseBinary(*symbol.binary,
+               fmt::format("part of its device code has no PTX; compile it with "
+                           "-gencode arch=compute_75,code=compute_75\n  such as {} {}",
+                           kind, Demangle(symbol.name)));
 }
 
 const ptx::Module& Load(FatBinary& binary) {

@@ -12,6 +12,7 @@ void Recorder::Watch(const ptx::Region& region, ptx::Access access, Marks marks)
   if (tells_host) std::call_once(head_start_, [&] { GiveHeadStart(operation_); });
   const std::lock_guard lock(Immortal<Running>().mutex);
   if (!std::exchange(uses_atomics_, true)) Immortal<Running>().launches.push_back(this);
+  if (access == ptx::Access::kAtomicRead) operation_.polls_memory = true;
   if (access == ptx::Access::kAtomicRead) return polls_.push_back({&block, std::move(marks)});
   if (access == ptx::Access::kSwap) return void(swapped_.emplace(&block, marks->address()));
   SplitStamp(operation_);

@@ -63,6 +63,7 @@ struct Scheduler {
   std::condition_variable host_waits;
   std::array<DeviceQueues, kMaxVirtualDevices> devices;
   std::deque<Position> ready;
+  std::vector<Operation*> in_body;
   HostTime now = 0;
   HostTime busy_since = 0;
   std::size_t unfinished = 0;
@@ -107,7 +108,7 @@ void Finish(Scheduler& scheduler, Operation& operation, Positions& unblocked) {
     Follow(*successor, operation);
     if (--successor->blockers == 0) unblocked.push_back(std::move(successor));
   }
-  if (operation.awaited) scheduler.work_done.notify_all();
+  if (operation.awaited || scheduler.drains > 0) scheduler.work_done.notify_all();
 }
 
 void Release(Scheduler& scheduler, Positions unblocked) {
@@ -135,9 +136,11 @@ void Serve(Scheduler& scheduler) {
     scheduler.ready.pop_front();
     --scheduler.idle_threads;
     Staff(scheduler);
+    scheduler.in_body.push_back(operation.get());
     lock.unlock();
     std::exchange(operation->body, nullptr)(operation);
     lock.lock();
+    std::erase(scheduler.in_body, operation.get());
     ++scheduler.idle_threads;
     --scheduler.activity.running;
     Positions unblocked;
@@ -219,6 +222,30 @@ void Learn(Scheduler& scheduler, const Positions& operations) {
   }
 }
 
+// Waits for all that has been submitted, or until `enough` says so. That is asked whenever an
+// operation ends, and with `stalled` when none has for `patience`.
+void Drain(std::chrono::seconds patience, bool (*enough)(Scheduler&, bool stalled)) {
+  Positions operations = Outstanding(~DeviceSet{0});
+  auto& scheduler = Immortal<Scheduler>();
+  std::unique_lock lock(scheduler.mutex);
+  ++scheduler.activity.waiting_threads;
+  ++scheduler.drains;
+  scheduler.host_waits.notify_all();
+  bool stalled = false;
+  for (const Position& operation : operations) {
+    while (!operation->done && !enough(scheduler, stalled)) {
+      const std::uint64_t before = scheduler.finished;
+      stalled = !scheduler.work_done.wait_for(lock, patience,
+                                              [&] { return scheduler.finished != before; });
+    }
+  }
+  --scheduler.drains;
+  scheduler.head_starts = 0;
+  --scheduler.activity.waiting_threads;
+  std::erase_if(operations, [](const Position& operation) { return !operation->done; });
+  Learn(scheduler, operations);
+}
+
 }  // namespace
 
 StreamPtr NewStream(cudaStream_t handle, const Owner& owner, unsigned flags) {
@@ -245,6 +272,7 @@ Position Submit(const StreamPtr& stream, Request request) {
   operation->stamp->kernel = request.kernel;
   operation->stamp->stream = stream->label;
   operation->body = std::move(request.body);
+  operation->outside_tests = request.outside_tests;
 
   auto& scheduler = Immortal<Scheduler>();
   const std::lock_guard lock(scheduler.mutex);
@@ -318,25 +346,18 @@ bool Poll(const Positions& operations) {
 }
 
 void AwaitEverything(std::chrono::seconds patience) {
-  const Positions operations = Outstanding(~DeviceSet{0});
-  auto& scheduler = Immortal<Scheduler>();
-  std::unique_lock lock(scheduler.mutex);
-  ++scheduler.activity.waiting_threads;
-  ++scheduler.drains;
-  scheduler.host_waits.notify_all();
-  bool patient = true;
-  for (const Position& operation : operations) {
-    operation->awaited = true;
-    while (patient && !operation->done) {
-      const std::uint64_t before = scheduler.finished;
-      patient = scheduler.work_done.wait_for(lock, patience, [&] { return operation->done; }) ||
-                scheduler.finished != before;
+  Drain(patience, [](Scheduler& /*scheduler*/, bool stalled) { return stalled; });
+}
+
+void AwaitAllButPersistentWork(std::chrono::seconds patience) {
+  Drain(patience, [](Scheduler& scheduler, bool stalled) {
+    for (Operation* running : scheduler.in_body) {
+      running->persistent |=
+          stalled && (running->outside_tests || (running->polls_memory && running->spinning));
     }
-  }
-  --scheduler.drains;
-  scheduler.head_starts = 0;
-  --scheduler.activity.waiting_threads;
-  if (patient) Learn(scheduler, operations);
+    return scheduler.ready.empty() &&
+           std::ranges::all_of(scheduler.in_body, &Operation::persistent);
+  });
 }
 
 void SplitStamp(const Operation& running) {

@@ -3,6 +3,7 @@
 
 #include <driver_types.h>
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -24,6 +25,9 @@ struct Operation : std::enable_shared_from_this<Operation> {
   HostTime settled = 0;
   std::chrono::steady_clock::time_point ended;
   mutable Partners partners;  // Only its own body uses them.
+  // A kernel with both of these is waiting for somebody to set a flag.
+  std::atomic<bool> polls_memory = false;
+  std::atomic<bool> spinning = false;
 
   // The scheduler's own.
   Body body;
@@ -32,7 +36,9 @@ struct Operation : std::enable_shared_from_this<Operation> {
   std::size_t blockers = 0;
   bool done = false;
   bool awaited = false;
-  bool needed = false;  // The host waits for it, or for something after it.
+  bool outside_tests = false;
+  bool persistent = false;  // It is still running, and the ends of tests no longer wait for it.
+  bool needed = false;      // The host waits for it, or for something after it.
 };
 
 struct Stream {
@@ -55,9 +61,10 @@ struct Request {
   std::string_view name;
   const void* kernel = nullptr;
   Site site;
-  Body body;             // May be empty. Runs on a stream thread, and may block.
-  Positions after;       // Besides what the stream's own order requires.
-  DeviceSet fenced = 0;  // Ordered against all past and future work on these devices.
+  Body body;                   // May be empty. Runs on a stream thread, and may block.
+  Positions after;             // Besides what the stream's own order requires.
+  DeviceSet fenced = 0;        // Ordered against all past and future work on these devices.
+  bool outside_tests = false;  // It is a host function that was submitted while no test ran.
 };
 
 Position Submit(const StreamPtr& stream, Request request);
@@ -77,6 +84,11 @@ bool Poll(const Positions& operations);
 
 // Waits for every device, but gives up once nothing has ended for `patience`.
 void AwaitEverything(std::chrono::seconds patience);
+
+// Waits for every device at the end of a test. Once nothing has ended for `patience`, kernels that
+// wait for a flag and host functions from outside the tests count as persistent. They, and what is
+// queued behind them, are left to run.
+void AwaitAllButPersistentWork(std::chrono::seconds patience);
 
 // Gives a running operation's stamp its early().
 void SplitStamp(const Operation& running);

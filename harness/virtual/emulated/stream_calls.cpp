@@ -12,6 +12,7 @@
 #include "core/topology.h"
 #include "virtual/emulated/calls.h"
 #include "virtual/immortal.h"
+#include "virtual/rules/channel.h"
 
 namespace gpurig::virt {
 namespace {
@@ -148,13 +149,15 @@ template <typename Function>
 cudaError_t SubmitHostFunction(cudaStream_t handle, Function function) {
   const StreamPtr stream = FindStream(handle);
   if (!stream) return cudaErrorInvalidResourceHandle;
-  Submit(stream, {.body = [function](const Position& self) {
-           if (self->clock.size() > 0) GiveHeadStart(*self);
-           Announce(self->clock);
-           SetInHostFunction(true);
-           function(CollectFault());
-           SetInHostFunction(false);
-         }});
+  Submit(stream, {.body =
+                      [function](const Position& self) {
+                        if (self->clock.size() > 0) GiveHeadStart(*self);
+                        Announce(self->clock);
+                        SetInHostFunction(true);
+                        function(CollectFault());
+                        SetInHostFunction(false);
+                      },
+                  .outside_tests = RunningTest().name.empty()});
   return cudaSuccess;
 }
 

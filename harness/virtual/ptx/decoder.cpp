@@ -185,7 +185,9 @@ void Decoder::DecodeInstruction(std::size_t start, std::string_view opcode) {
   } catch (Refusal& refusal) {
     code_->instructions.resize(first);
     if (refusal.what.empty()) {
-      refusal.what = fmt::format("the instruction '{}'", OnOneLine(lexer_.Since(start)));
+      const std::string text = OnOneLine(lexer_.Since(start));
+      refusal.what =
+          fmt::format("the instruction '{}'\n  {}", text.substr(0, text.find(' ')), text);
     }
     Emit(RunRefused, {}, 0).value = s64(code_->messages.size());
     code_->messages.push_back(std::move(refusal.what));

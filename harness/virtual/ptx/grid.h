@@ -26,7 +26,8 @@ constexpr Dim3 PositionIn(const Dim3& size, u64 index) {
 }
 
 // The result of a launch in which `kernel` needs `what`.
-Abort Unsupported(const Kernel& kernel, std::string_view what);
+// The first line of `what` names what is missing, and any others give details.
+Abort Unsupported(const Kernel& kernel, std::string_view what, std::string_view place);
 
 struct Grid {
   const Instance& instance;

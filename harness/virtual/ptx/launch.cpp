@@ -104,6 +104,7 @@ class BlockRunner {
                                        kMostThreadsPerMultiprocessor / Volume(grid_.config.block));
     if ((grid_.config.cooperative || resident_.size() < capacity) && Admit()) return;
     if (idle_rounds_ % kRoundsBeforeSleeping == 0) {
+      if (grid_.config.spinning != nullptr) *grid_.config.spinning = true;
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
   }
@@ -136,16 +137,19 @@ class BlockRunner {
 
 }  // namespace
 
-Abort Unsupported(const Kernel& kernel, std::string_view what) {
+Abort Unsupported(const Kernel& kernel, std::string_view what, std::string_view place) {
+  const std::size_t details = std::min(what.find('\n'), what.size());
   const std::unique_ptr<char, void (*)(void*)> demangled(
       kernel.name.starts_with("_Z")
           ? abi::__cxa_demangle(kernel.name.c_str(), nullptr, nullptr, nullptr)
           : nullptr,
       std::free);
   return {.status = LaunchResult::Status::kUnsupported,
-          .unsupported = fmt::format("kernel {} {}, which emulated devices do not support; run it "
-                                     "on a GPU, alone or with --virtual=split",
-                                     demangled ? demangled.get() : kernel.name.c_str(), what)};
+          .unsupported = fmt::format("emulated devices do not support {}; run it on a GPU, alone "
+                                     "or with --virtual=split\n  in kernel {}{}{}",
+                                     what.substr(0, details),
+                                     demangled ? demangled.get() : kernel.name.c_str(), place,
+                                     what.substr(details))};
 }
 
 LaunchResult Launch(const Kernel& kernel, const Instance& instance, const LaunchConfig& config,
@@ -155,7 +159,7 @@ LaunchResult Launch(const Kernel& kernel, const Instance& instance, const Launch
       threads > 0 && threads <= kLanes * kLanes && config.dynamic_shared_bytes <= kMaxSharedBytes;
   if (!fits || kernel.function->needs_cluster) {
     Abort abort = Unsupported(
-        kernel, fits ? "uses clusters of several blocks" : "has blocks beyond the device's limits");
+        kernel, fits ? "clusters of several blocks" : "blocks beyond the device's limits", "");
     return {.status = abort.status, .unsupported = std::move(abort.unsupported)};
   }
   static std::atomic<u64> launches = 0;

@@ -99,6 +99,7 @@ struct LaunchConfig {
   bool cooperative = false;                   // Allows a grid-wide sync.
   std::uint32_t multiprocessors = 4;          // What %nsmid reads.
   const std::atomic<bool>* cancel = nullptr;  // Once true, the launch returns soon, as kCancelled.
+  std::atomic<bool>* spinning = nullptr;  // Set once blocks have polled for long without ending.
 };
 
 struct LaunchResult {

@@ -297,7 +297,7 @@ void Warp::FailDeadlocked(std::string_view deed) {
 }
 
 void Warp::FailUnsupported(std::string_view what) const {
-  throw Unsupported(worker_.grid.plan.kernel, fmt::format("reaches {}{}", what, Location()));
+  throw Unsupported(worker_.grid.plan.kernel, what, Location());
 }
 
 }  // namespace gpurig::ptx

@@ -11,6 +11,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <iostream>
 #include <mutex>
 
@@ -39,6 +40,8 @@ struct Channel {
   bool open = false;
   std::string suite;
   TestRun test;
+  std::string log;  // Its path, read once, since a test may clear its environment.
+  off_t log_copied = 0;
 };
 
 bool OwnsSocket() { return result_process == getpid(); }
@@ -64,6 +67,41 @@ void Follow(std::string_view line, Channel& channel) {
   if (line.starts_with("event=TestEnd")) channel.test = {"", channel.test.serial + 1};
 }
 
+bool AppendToLog(const char* path, std::string_view line) {
+  const int log = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+  if (log < 0) return false;
+  const bool written = WriteWhole(log, line);
+  close(log);
+  return written;
+}
+
+bool SendOnSocket(std::string_view line) {
+  if (!OwnsSocket()) return false;
+  auto& channel = Immortal<Channel>();
+  const std::lock_guard lock(channel.mutex);
+  return channel.open && WriteWhole(result_socket, line);
+}
+
+// Sends the log's new lines. True if one of them tells of an unsupported call.
+bool CopyLog(Channel& channel) {
+  struct stat status {};
+  if (stat(channel.log.c_str(), &status) != 0 || status.st_size <= channel.log_copied) return false;
+  std::ifstream log(channel.log);
+  log.seekg(channel.log_copied);
+  const std::string unsupported_prefix = fmt::format("event={}&", protocol::kUnsupportedEvent);
+  bool unsupported = false;
+  // A line without its end is still being written.
+  for (std::string line; std::getline(log, line) && !log.eof();) {
+    line += '\n';
+    channel.log_copied += std::ssize(line);
+    unsupported |= line.starts_with(unsupported_prefix);
+    WriteWhole(result_socket, line);
+  }
+  WriteWhole(result_socket,
+             fmt::format("event={}&bytes={}\n", protocol::kCopiedEvent, channel.log_copied));
+  return unsupported;
+}
+
 }  // namespace
 
 ssize_t RealWrite(int fd, std::string_view bytes) {
@@ -86,6 +124,13 @@ bool IsResultStream(int fd, std::string_view bytes) {
 ssize_t RelayResultLine(std::string_view line) {
   auto& channel = Immortal<Channel>();
   const std::lock_guard lock(channel.mutex);
+  if (!channel.open) {
+    const char* log = std::getenv(protocol::kVirtualLog);
+    channel.log = log != nullptr ? log : "";
+    WriteWhole(result_socket, fmt::format("event={}\n", protocol::kLoadedEvent));
+  }
+  // The test would go on to judge a child that never did its work.
+  if (CopyLog(channel)) ExitNow(protocol::kUnsupportedExitCode);
   const bool sent = WriteWhole(result_socket, line);
   Follow(line, channel);
   return sent ? static_cast<ssize_t>(line.size()) : -1;
@@ -100,21 +145,22 @@ TestRun RunningTest() {
 
 void SendEvent(std::string_view event, std::string_view fields, std::string_view spoken) {
   const std::string line = fmt::format("event={}{}\n", event, fields);
-  if (OwnsSocket()) {
-    auto& channel = Immortal<Channel>();
-    const std::lock_guard lock(channel.mutex);
-    if (channel.open && WriteWhole(result_socket, line)) return;
-  }
+  if (SendOnSocket(line)) return;
   WriteWhole(STDERR_FILENO, spoken);
   const char* path = std::getenv(protocol::kVirtualLog);
-  if (path == nullptr) return;
-  const int log = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-  if (log < 0 || !WriteWhole(log, line)) {
+  if (path != nullptr && !AppendToLog(path, line)) {
     // The launcher would call this run clean.
     RealWrite(STDERR_FILENO, fmt::format("gpurig: cannot write to {}\n", path));
     ExitNow(1);
   }
-  close(log);
+}
+
+void ConfirmServing() {
+  static std::atomic<bool> confirmed;
+  if (GetSettings().kind == Kind::kOff || confirmed.exchange(true)) return;
+  const std::string line = fmt::format("event={}\n", protocol::kServingEvent);
+  const char* path = std::getenv(protocol::kVirtualLog);
+  if (!SendOnSocket(line) && path != nullptr) AppendToLog(path, line);
 }
 
 void ExitNow(int code) {

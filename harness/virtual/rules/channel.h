@@ -15,7 +15,8 @@ ssize_t RealWrite(int fd, std::string_view bytes);
 // Shown every write of the process. Takes no lock and allocates nothing.
 bool IsResultStream(int fd, std::string_view bytes);
 
-// Sends one of GoogleTest's own lines, whole, and notes which test is running.
+// Sends what the process's children have logged, and then one of GoogleTest's own lines, whole.
+// Notes which test is running.
 ssize_t RelayResultLine(std::string_view line);
 
 struct TestRun {
@@ -28,6 +29,9 @@ TestRun RunningTest();
 // `fields` is empty, or encoded and starts with '&'. `spoken` goes to stderr, unless the event goes
 // to the socket, from which the launcher shows it.
 void SendEvent(std::string_view event, std::string_view fields, std::string_view spoken);
+
+// Tells the launcher, once, that this process's CUDA calls come to the library.
+void ConfirmServing();
 
 // Flushes the program's output, but runs none of its exit handlers.
 [[noreturn]] void ExitNow(int code);

@@ -16,11 +16,14 @@ std::atomic<DeviceSet> used_devices;
 std::array<std::atomic<DeviceSet>, kMaxVirtualDevices> enabled_peers;
 std::atomic<cudaError_t> sticky_error = cudaSuccess;
 
+std::array<std::atomic<bool>, cudaErrorUnknown + 1> received_errors;
+
 // Only the real runtime keeps a last error of its own.
 bool BackendKeepsErrors() { return GetSettings().kind == Kind::kSplit; }
 
 cudaError_t PeekAtLastError() {
   const cudaError_t newer = BackendKeepsErrors() ? Pass() : cudaSuccess;
+  NoteReceived(newer);
   return newer != cudaSuccess ? newer : last_error;
 }
 
@@ -101,6 +104,12 @@ cudaError_t DisablePeerAccess(int peer) {
   return (before & DeviceBit(peer)) != 0 ? cudaSuccess : cudaErrorPeerAccessNotEnabled;
 }
 
+// The real runtime's answer would otherwise go to the program unseen.
+template <typename... Args>
+cudaError_t PassAndNoteError(Args... args) {
+  return Pass(args...);
+}
+
 Handlers AllRules() {
   Handlers all = {
       BareHandler("cudaGetLastError", GetLastError),
@@ -109,6 +118,11 @@ Handlers AllRules() {
       GPURIG_HANDLER(cudaGetDevice, GetDevice),
       GPURIG_HANDLER(cudaInitDevice, InitDevice),
       GPURIG_HANDLER(cudaSetDevice, SetDevice),
+      GPURIG_HANDLER(cudaDeviceSynchronize, PassAndNoteError),
+      GPURIG_HANDLER(cudaStreamSynchronize, PassAndNoteError),
+      GPURIG_HANDLER(cudaEventSynchronize, PassAndNoteError),
+      GPURIG_HANDLER(cudaStreamQuery, PassAndNoteError),
+      GPURIG_HANDLER(cudaEventQuery, PassAndNoteError),
       GPURIG_HANDLER(cudaDeviceReset, ResetDevice),
       GPURIG_HANDLER(cudaGetDeviceProperties, CheckedProperties),
       GPURIG_HANDLER(cudaDeviceGetAttribute, CheckedAttribute),
@@ -144,11 +158,18 @@ DeviceSet EnabledPeers(int device) { return enabled_peers[device]; }
 
 cudaError_t Raise(cudaError_t error) {
   if (error == cudaSuccess || error == cudaErrorNotReady) return error;
+  NoteReceived(error);
   // Emptying the back end's slot means that whatever is found there later is newer than ours.
   if (BackendKeepsErrors()) GPURIG_BACKEND(cudaGetLastError)();
   last_error = error;
   return error;
 }
+
+void NoteReceived(cudaError_t error) {
+  if (error != cudaSuccess && error <= cudaErrorUnknown) received_errors[error] = true;
+}
+
+bool WasReceived(cudaError_t error) { return error <= cudaErrorUnknown && received_errors[error]; }
 
 void SetStickyError(cudaError_t error) {
   cudaError_t none = cudaSuccess;
@@ -159,6 +180,7 @@ cudaError_t StickyError() { return sticky_error; }
 
 void ClearStickyError() {
   if (sticky_error.exchange(cudaSuccess) == last_error) last_error = cudaSuccess;
+  for (std::atomic<bool>& received : received_errors) received = false;
 }
 
 }  // namespace gpurig::virt

@@ -25,6 +25,10 @@ DeviceSet EnabledPeers(int device);
 // Leaves a failure in the calling thread's last-error slot. Returns `error`.
 cudaError_t Raise(cudaError_t error);
 
+// Whether the program has been given this error, by any call on any thread.
+void NoteReceived(cudaError_t error);
+bool WasReceived(cudaError_t error);
+
 // From now on every call that needs a context fails with `error`; the first one stays.
 void SetStickyError(cudaError_t error);
 cudaError_t StickyError();

@@ -52,6 +52,13 @@ void ReportFinding(std::string_view kind, std::string_view text) {
             fmt::format("gpurig: finding ({}): {}\n", kind, message));
 }
 
+void ReportDroppedErrorFinding(std::string_view what_happened) {
+  ReportFinding("dropped-error",
+                fmt::format("{}\n  No CUDA call returned this error to the program. Check the "
+                            "result of cudaDeviceSynchronize after the launch.",
+                            what_happened));
+}
+
 void Unsupported(std::string_view text) {
   SendEvent(protocol::kUnsupportedEvent, "&message=" + protocol::EncodeValue(text),
             fmt::format("gpurig: unsupported: {}\n", text));

@@ -8,7 +8,10 @@ namespace gpurig::virt {
 // Fails the running test. `kind` is one of protocol::kFindingKinds. The test's name is added.
 void ReportFinding(std::string_view kind, std::string_view text);
 
-// Ends the process; the running test is `not_run`. `text` gives the cause and the way out.
+// A `dropped-error` finding. `what_happened` is about a sticky error that no call returned.
+void ReportDroppedErrorFinding(std::string_view what_happened);
+
+// Ends the process; the running test is `not_run`. See protocol::kUnsupportedEvent for `text`.
 [[noreturn]] void Unsupported(std::string_view text);
 
 // See protocol::ExpectBeginHook. The caller drains the devices first.

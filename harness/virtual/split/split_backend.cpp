@@ -1,8 +1,13 @@
 #include "virtual/split/split_backend.h"
 
+#include <fmt/core.h>
+
 #include <atomic>
+#include <future>
+#include <thread>
 #include <vector>
 
+#include "virtual/rules/findings.h"
 #include "virtual/split/contexts.h"
 #include "virtual/split/wrappers.h"
 
@@ -53,7 +58,21 @@ class SplitBackend : public Backend {
       if ((UsedDevices() & DeviceBit(device)) == 0) continue;
       if (const cudaError_t error = GetContext(device, &context)) return error;
     }
-    return Synchronize(UsedDevices());
+    // The driver cannot wait with a time limit. While a persistent kernel runs, one wait lasts
+    // over several tests.
+    if (drained_.valid() && !DrainedWithin({})) return cudaSuccess;
+    std::packaged_task<cudaError_t()> wait(
+        [devices = UsedDevices()] { return Synchronize(devices); });
+    drained_ = wait.get_future();
+    std::thread(std::move(wait)).detach();
+    return DrainedWithin(kPersistentWorkPatience) ? drained_.get() : cudaSuccess;
+  }
+
+  // The wait above goes to the driver, so the runtime's last error is one that the program got.
+  void ReportDroppedError(cudaError_t sticky) override {
+    if (WasReceived(sticky) || GPURIG_BACKEND(cudaPeekAtLastError)() == sticky) return;
+    ReportDroppedErrorFinding(
+        fmt::format("a kernel left the sticky CUDA error {}", static_cast<int>(sticky)));
   }
 
  private:
@@ -63,6 +82,11 @@ class SplitBackend : public Backend {
     std::atomic<bool> binds;
   };
 
+  bool DrainedWithin(std::chrono::seconds patience) const {
+    return drained_.wait_for(patience) == std::future_status::ready;
+  }
+
+  std::future<cudaError_t> drained_;
   Handlers handlers_;
   std::vector<Target> targets_{ExportCount()};
 };

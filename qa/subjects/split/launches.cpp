@@ -117,10 +117,16 @@ TEST(Finding, Attribute) {
   Launch(nullptr, nullptr, __cudaLaunchKernel, nullptr, kBytes);
 }
 
-// The second passes only in a new process.
-TEST(Sticky, ErrorArrivesAfterTheTest) {
+TEST(Finding, StickyErrorAfterTheTest) {
   cudaSetDevice(1);
   stand_in::synchronize_result = CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+// The second passes only in a new process.
+TEST(Sticky, ErrorThatTheTestReceives) {
+  cudaSetDevice(1);
+  stand_in::synchronize_result = CUDA_ERROR_ILLEGAL_ADDRESS;
+  EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
 }
 
 TEST(Sticky, NextTestGetsHealthyDevices) { EXPECT_EQ(stand_in::synchronize_result, CUDA_SUCCESS); }

@@ -81,7 +81,10 @@ SERVE(cudaInitDevice, (int device, unsigned, unsigned), device == 0)
 SERVE(cudaChooseDevice, (int* device, const cudaDeviceProp*), Set(device, 0))
 SERVE(cudaSetValidDevices, (int* devices, int count), count == 1 && *devices == 0)
 SERVE(cudaDeviceReset, (), true)
-SERVE(cudaDeviceSynchronize, (), true)
+cudaError_t cudaDeviceSynchronize() {
+  stand_in::Record("cudaDeviceSynchronize");
+  return static_cast<cudaError_t>(stand_in::synchronize_result);
+}
 SERVE(cudaSetDeviceFlags, (unsigned flags), cuCtxSetFlags(flags) == CUDA_SUCCESS)
 SERVE(cudaGetDeviceFlags, (unsigned* flags), cuCtxGetFlags(flags) == CUDA_SUCCESS)
 SERVE(cudaGetDeviceProperties, (cudaDeviceProp* p, int device),

@@ -7,7 +7,8 @@ const SLOWEST_SHOWN = 10;
 function showVerdict() {
   const {summary} = report;
   document.title = `${summary.headline} - gpurig`;
-  byId("verdict").className = report.verdict;
+  byId("verdict").className =
+      report.verdict === "passed" && summary.incomplete ? "incomplete" : report.verdict;
   byId("headline").textContent = summary.headline;
   const facts = [
     report.started > 0 && new Date(report.started * 1000).toLocaleString(),
@@ -19,6 +20,7 @@ function showVerdict() {
   ];
   byId("facts").textContent = facts.filter(Boolean).join(" \u00b7 ");
   byId("notes").append(...summary.problems.map((text) => element("li", "error", text)),
+                       ...summary.warnings.map((text) => element("li", "warning", text)),
                        ...summary.device_notes.map((text) => element("li", "", text)));
 }
 

@@ -1,0 +1,19 @@
+// Builds with several configurations, of which usually only some have been built.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "launcher/discover/ctest_query.h"
+
+namespace gpurig {
+
+struct ConfiguredEntry : ListedEntry {
+  std::string configuration;
+};
+
+// Takes the entries of each configuration, and gives those of the ones that have been built, or of
+// the first if none has. An entry that is the same in several comes once.
+std::vector<ConfiguredEntry> JoinConfigurations(std::vector<std::vector<ConfiguredEntry>> all);
+
+}  // namespace gpurig
