@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the suites on 2 and on 4 emulated devices, then each qa tier as a laptop would.
+# Runs the suites on 2 and on 4 emulated devices, then each qa tier as the pipeline templates do.
 set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/common.sh"
 
@@ -16,5 +16,5 @@ left_out=$(jq -r '.tests[] | select(.status != "passed" and (.message | test("re
 [[ -z $left_out ]] || die "on 4 emulated devices, these did not pass:"$'\n'"$left_out"
 
 for tier in "$root"/qa/TL0_*; do
-  "$tier/test_body.sh"
+  "$tier/test_body.sh" --max-not-run 0
 done

@@ -1,6 +1,7 @@
 add_subdirectory(subjects/discover)
 add_subdirectory(subjects/harness)
 add_subdirectory(subjects/launcher)
+add_subdirectory(subjects/mpi)
 add_subdirectory(subjects/report)
 if(TARGET gpurig_virtual)
   add_subdirectory(subjects/nccl)

@@ -5,7 +5,7 @@
 # Usage: install-deps.sh [--test | --ci] [--with-cuda] [--with-nccl] [--dry-run]
 #
 #   --test       Also what scripts/test.sh needs.
-#   --ci         Also what .ci/run needs: linters, Slurm and a browser.
+#   --ci         Also what .ci/run needs: linters, Slurm, MPICH and a browser.
 #   --with-cuda  The CUDA Toolkit, from conda-forge into .deps/cuda, unless there is an nvcc.
 #   --with-nccl  NCCL, from conda-forge into .deps/nccl, unless there is one. Implies --with-cuda.
 #   --dry-run    Only say what is missing.
@@ -23,7 +23,8 @@ test_packages=(
   valgrind:valgrind jq:jq libxml2-utils:xmllint procps:ps)
 ci_packages=(
   shellcheck:shellcheck flake8 mypy googletest make:make dpkg-dev file:file
-  slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch munge:munged iproute2:ip)
+  slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch munge:munged iproute2:ip
+  mpich libmpich-dev)
 cuda_packages=(cuda-version=13.0 cuda-nvcc-impl cuda-cudart-dev cuda-driver-dev cuda-cccl)
 
 test=false ci=false with_cuda=false with_nccl=false dry_run=false

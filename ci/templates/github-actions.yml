@@ -23,7 +23,8 @@ jobs:
         tier: [TL0_cpu_only, TL0_single_gpu, TL0_multigpu]
     steps:
       - uses: actions/checkout@v4
-      - run: qa/${{ matrix.tier }}/test.sh
+      # Mark the tests that virtual devices cannot run with `may_not_run = true` in gpurig.toml.
+      - run: qa/${{ matrix.tier }}/test.sh --max-not-run 0
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
@@ -67,7 +68,7 @@ jobs:
         with:
           pattern: reports-*
           path: job-reports
-      - run: qa/merge_reports.sh job-reports
+      - run: qa/merge_reports.sh job-reports --max-not-run 0
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

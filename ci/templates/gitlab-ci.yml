@@ -17,7 +17,8 @@ virtual:
   variables:
     GPURIG_REPORT_DIR: job-reports/virtual
   script:
-    - qa/$TIER/test.sh
+    # Mark the tests that virtual devices cannot run with `may_not_run = true` in gpurig.toml.
+    - qa/$TIER/test.sh --max-not-run 0
   artifacts:
     when: always
     paths: [job-reports]
@@ -44,7 +45,7 @@ merge:
   variables:
     GPURIG_REPORT_DIR: reports
   script:
-    - qa/merge_reports.sh job-reports
+    - qa/merge_reports.sh job-reports --max-not-run 0
   artifacts:
     when: always
     paths: [reports]

@@ -10,7 +10,7 @@ def gpurig(tmp_path):
 
 def pytest_collection_modifyitems(config, items):
     """Leaves out the checks whose subjects this build does not have."""
-    absent = {"cuda", "split", "nccl"} - build_features()
+    absent = {"cuda", "split", "nccl", "mpi"} - build_features()
     kept, dropped = [], []
     for item in items:
         needs_absent = any(marker.name in absent for marker in item.iter_markers())

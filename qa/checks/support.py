@@ -15,7 +15,7 @@ FAKE_DRIVER = BUILD / "subjects" / "fake_driver"
 
 
 def build_features():
-    """Which of "cuda", "split" and "nccl" the build has."""
+    """Which of "cuda", "split", "nccl" and "mpi" the build has."""
     return set((BUILD / "features.txt").read_text().split())
 
 

@@ -110,3 +110,11 @@ def test_a_merged_run_has_lanes_for_each_job_and_shows_a_missing_shard(gpurig, s
     page = show("merge", "1.json", "2.json")
     assert page.texts(".lane:has(canvas) > span") == ["job 1: CPU", "job 2: CPU"]
     assert "missing shard 3/3" in page.texts("#failures")[0]
+
+
+def test_tests_that_virtual_devices_could_not_run_are_stated(show):
+    page = show("run", "--virtual", "--virtual-devices", 1, "--filter",
+                "Outcome.Passes:Placed.D_MultiDevice", SUBJECT)
+    assert page.evaluate('document.getElementById("verdict").className') == "incomplete"
+    warning = page.evaluate('document.querySelector("#notes .warning").textContent')
+    assert warning.startswith("1 of 2 tests did not run")

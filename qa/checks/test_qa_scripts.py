@@ -7,17 +7,11 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
+from ctest_support import write_script
 from projects import call
 from support import BUILD, LAUNCHER, SOURCE, SUITES, fake_gpus
 
 MULTI_GPU = SOURCE / "qa/TL0_multigpu/test_body.sh"
-
-
-def write_program(path, body):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
-    return path
 
 
 @pytest.fixture
@@ -33,7 +27,7 @@ def shell(gpurig):
 @pytest.fixture
 def echo(tmp_path):
     """Settings for a launcher that prints its arguments, a line each, and exits with 7."""
-    return {"GPURIG_LAUNCHER": str(write_program(tmp_path / "echo", 'printf "%s\\n" "$@"; exit 7'))}
+    return {"GPURIG_LAUNCHER": str(write_script(tmp_path / "echo", 'printf "%s\\n" "$@"; exit 7'))}
 
 
 def report_of(folder, name):
@@ -79,7 +73,7 @@ def test_a_bad_gpu_count_is_bad_usage(shell):
     ([], True), (["--shard", "1/2"], True), (["--", "my test"], True),
     (["my test"], False), (["--no-skips", "my test"], False), (["missing"], False)])
 def test_paths_replace_the_suites(shell, echo, tmp_path, given, runs_the_suites):
-    write_program(tmp_path / "my test", "")
+    write_script(tmp_path / "my test", "")
     result = shell(MULTI_GPU, *given, **echo)
     arguments = result.stdout.splitlines()
     assert result.returncode == 7
@@ -114,11 +108,11 @@ def install(tmp_path):
     script = tmp_path / "scripts/install-deps.sh"
     script.write_text(script.read_text().replace("/usr/local/cuda", "/no/cuda")
                       .replace("/opt/cuda", "/no/cuda"))
-    write_program(tmp_path / "bin/dpkg-query", 'case " $ABSENT " in *" $4 "*) exit 1;; esac\n'
+    write_script(tmp_path / "bin/dpkg-query", 'case " $ABSENT " in *" $4 "*) exit 1;; esac\n'
                                                "echo installed")
-    write_program(tmp_path / "bin/sudo", 'exec "$@"')
+    write_script(tmp_path / "bin/sudo", 'exec "$@"')
     for name in ("apt-get", "micromamba"):
-        write_program(tmp_path / "bin" / name, f'echo "RAN {name} $*"')
+        write_script(tmp_path / "bin" / name, f'echo "RAN {name} $*"')
 
     def run(*options, absent=""):
         env = {"PATH": f"{tmp_path}/bin:{os.defpath}", "ABSENT": absent, "CUDACXX": "/no/nvcc"}

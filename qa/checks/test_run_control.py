@@ -88,8 +88,9 @@ def test_cancelling_the_whole_job_blames_no_test(gpurig):
     assert json.loads((gpurig.folder / "r.json").read_text())["tests"][0]["status"] == "not_run"
 
 
-def test_no_worker_or_spooled_output_survives_a_killed_launcher(gpurig):
-    binary = script(gpurig, ("S.X", "leave_child", "log hung", "sleep 60"))
+@pytest.mark.parametrize("kind", ["plain", "daemon"])
+def test_no_worker_or_spooled_output_survives_a_killed_launcher(gpurig, kind):
+    binary = script(gpurig, ("S.X", f"leave_child {kind}", "log hung", "sleep 60"))
     wrapper = "sh -c '\"$@\"; true' sh"
     with gpurig.start("run", "--wrapper", wrapper, binary,
                       env={"TMPDIR": str(gpurig.folder)}) as launcher:

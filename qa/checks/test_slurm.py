@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from ctest_support import entry, write_build
 from support import SOURCE, SUBJECTS, Rig, Run, fake_gpus
 
 pytestmark = pytest.mark.slow
@@ -209,3 +210,13 @@ def test_ctrl_c_cancels_running_and_pending_jobs(rig, cluster):
 def test_what_cannot_work_is_refused(gpurig, args, env, text):
     run = gpurig("run", "--slurm", 2, *args, *PLACED, env=env)
     assert run.code == 2 and text in run.stderr
+
+
+def test_ctests_entries_are_spread_and_a_fixture_stays_in_one_job(rig):
+    where = "echo $SLURM_ARRAY_TASK_ID >> "
+    build = write_build(rig, entry("up", where + "tied", FIXTURES_SETUP="F"), entry("red", "false"),
+                        *[entry(name, where + "tied", FIXTURES_REQUIRED="F") for name in "ab"])
+    run = rig.run("--slurm", 2, "build")
+    assert run.statuses == {"up": "passed", "a": "passed", "b": "passed", "red": "failed"}
+    assert (build / "tied").read_text() in ("1\n" * 3, "2\n" * 3)
+    assert {test["input"] for test in run.report["tests"]} == {0, 1}

@@ -1,5 +1,11 @@
 gpurig_subject(scripted_tests SOURCES scripted_tests.cpp LIBRARIES GTest::gtest)
 
+if(NOT GPURIG_SANITIZE)
+  gpurig_subject(data_race SOURCES data_race.cpp LIBRARIES GTest::gtest_main)
+  target_compile_options(data_race PRIVATE -fsanitize=thread)
+  target_link_options(data_race PRIVATE -fsanitize=thread)
+endif()
+
 if(GPURIG_HAVE_CUDA)
   gpurig_subject(copy_test SOURCES copy_test.cpp LIBRARIES gpurig::main)
   target_compile_options(copy_test PRIVATE -g1)

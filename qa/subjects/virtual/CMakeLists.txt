@@ -1,6 +1,7 @@
 gpurig_subject(virtual_one_device SOURCES one_device.cu)
 target_compile_options(virtual_one_device PRIVATE -UNDEBUG)
 gpurig_subject(virtual_device_bugs SOURCES device_bugs.cu LIBRARIES GTest::gtest_main)
+gpurig_subject(virtual_process_life SOURCES process_life.cu LIBRARIES GTest::gtest_main)
 
 # Debug information for the mistakes alone, so that both forms of a site are checked.
 gpurig_subject(virtual_cases SOURCES legal_calls.cu legal_order.cu mistakes.cu

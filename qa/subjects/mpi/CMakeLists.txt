@@ -1,0 +1,17 @@
+find_path(GPURIG_MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)
+find_library(GPURIG_MPICH_LIBRARY mpich)
+if(NOT GPURIG_MPICH_INCLUDE_DIR OR NOT GPURIG_MPICH_LIBRARY)
+  return()
+endif()
+
+add_library(mpi_main OBJECT main.cpp)
+gpurig_configure_target(mpi_main)
+target_compile_options(mpi_main PRIVATE -O0)
+target_compile_definitions(mpi_main PUBLIC MPICH_SKIP_MPICXX)
+target_include_directories(mpi_main SYSTEM PUBLIC "${GPURIG_MPICH_INCLUDE_DIR}")
+target_link_libraries(mpi_main PUBLIC GTest::gtest "${GPURIG_MPICH_LIBRARY}")
+
+gpurig_subject(mpi_tests SOURCES ranks.cpp LIBRARIES mpi_main)
+if(TARGET gpurig_virtual AND GPURIG_HAVE_NCCL)
+  gpurig_subject(mpi_nccl SOURCES nccl.cpp LIBRARIES mpi_main NCCL::NCCL CUDA::cudart)
+endif()
