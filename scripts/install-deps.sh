@@ -5,7 +5,7 @@
 # Usage: install-deps.sh [--test | --ci] [--with-cuda] [--with-nccl] [--dry-run]
 #
 #   --test       Also what scripts/test.sh needs.
-#   --ci         Also what .ci/run needs: linters, Slurm, MPICH and a browser.
+#   --ci         Also what .ci/run needs: linters, Slurm, MPICH, a browser and an old glibc.
 #   --with-cuda  The CUDA Toolkit, from conda-forge into .deps/cuda, unless there is an nvcc.
 #   --with-nccl  NCCL, from conda-forge into .deps/nccl, unless there is one. Implies --with-cuda.
 #   --dry-run    Only say what is missing.
@@ -26,6 +26,9 @@ ci_packages=(
   slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch munge:munged iproute2:ip
   mpich libmpich-dev)
 cuda_packages=(cuda-version=13.0 cuda-nvcc-impl cuda-cudart-dev cuda-driver-dev cuda-cccl)
+old_glibc_packages=(
+  gxx_linux-64=13 sysroot_linux-64=2.28 libboost-headers=1.85 libboost-devel=1.85
+  cli11 fmt nlohmann_json tomlplusplus pugixml gtest)
 
 test=false ci=false with_cuda=false with_nccl=false dry_run=false
 for argument in "$@"; do
@@ -121,4 +124,7 @@ if $with_nccl && ! has_nccl; then
 fi
 if $ci && ! have actionlint && [[ ! -x $deps_dir/actionlint/bin/actionlint ]]; then
   install_from_conda_forge actionlint actionlint
+fi
+if $ci && [[ ! -x $deps_dir/glibc-2.28/bin/x86_64-conda-linux-gnu-g++ ]]; then
+  install_from_conda_forge glibc-2.28 "${old_glibc_packages[@]}"
 fi

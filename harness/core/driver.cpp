@@ -17,7 +17,9 @@ namespace {
 constexpr int kErrorStubLibrary = 34;
 constexpr int kErrorNoDevice = 100;
 constexpr int kErrorInvalidDevice = 101;
+constexpr int kErrorInvalidContext = 201;
 constexpr int kErrorNotFound = 500;
+constexpr int kErrorContextIsDestroyed = 709;
 constexpr int kAttributeComputeMode = 20;
 constexpr int kAttributeMajor = 75;
 constexpr int kAttributeMinor = 76;
@@ -114,6 +116,12 @@ DeviceInfo DescribeDevice(const Driver& driver, int ordinal, int count) {
   return info;
 }
 
+bool IsAlive(const Driver& driver, void* context) {
+  unsigned version = 0;
+  const int error = driver.Call("cuCtxGetApiVersion", context, &version);
+  return error != kErrorInvalidContext && error != kErrorContextIsDestroyed;
+}
+
 Inventory DescribeStartFailure(const Driver& driver, const char* function, int error) {
   const char* mask = std::getenv("CUDA_VISIBLE_DEVICES");
   const std::string masked =
@@ -188,6 +196,28 @@ std::vector<int> DevicesWithContext() {
     if (active != 0) ordinals.push_back(ordinal);
   }
   return ordinals;
+}
+
+void* CreatedContext() {
+  const Driver driver(RTLD_NOLOAD);
+  void* current = nullptr;
+  driver.Call("cuCtxGetCurrent", &current);
+  if (current == nullptr || !IsAlive(driver, current)) return nullptr;
+  // Retaining a primary context would create it, so only the active ones are compared.
+  for (const int ordinal : DevicesWithContext()) {
+    int device = ordinal;
+    void* primary = nullptr;
+    driver.Call("cuDeviceGet", &device, ordinal);
+    if (driver.Call("cuDevicePrimaryCtxRetain", &primary, device) != 0) continue;
+    driver.Call("cuDevicePrimaryCtxRelease_v2", device);
+    if (primary == current) return nullptr;
+  }
+  return current;
+}
+
+bool RestoreContext(void* context) {
+  const Driver driver(RTLD_NOLOAD);
+  return IsAlive(driver, context) && driver.Call("cuCtxSetCurrent", context) == 0;
 }
 
 }  // namespace gpurig

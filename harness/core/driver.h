@@ -17,4 +17,11 @@ int DriverVersion();
 // The ordinals whose primary context is active. Neither loads nor starts the driver.
 std::vector<int> DevicesWithContext();
 
+// The calling thread's context if the program made it with cuCtxCreate; else null. Neither loads
+// nor starts the driver.
+void* CreatedContext();
+
+// Makes such a context current again. False if it has been destroyed since.
+bool RestoreContext(void* context);
+
 }  // namespace gpurig

@@ -25,8 +25,8 @@ inline constexpr const char* kCheckLeaks = "GPURIG_CHECK_LEAKS";
 // The run's seed, in decimal.
 inline constexpr const char* kSeed = "GPURIG_SEED";
 
-// A rank is a process that runs one test and sees one device, its own, as device 0. All the ranks
-// of a test share a fresh, private folder. See core/rank_status.h.
+// A rank is a process that runs one test and has its own device as device 0. All the ranks of a
+// test share a fresh, private folder. See core/rank_status.h.
 inline constexpr const char* kRank = "GPURIG_RANK";
 inline constexpr const char* kRankCount = "GPURIG_RANK_COUNT";
 inline constexpr const char* kRankFolder = "GPURIG_RANK_FOLDER";

@@ -1,5 +1,6 @@
 #include "cuda/machine.h"
 
+#include <cstdlib>
 #include <ostream>
 #include <string_view>
 
@@ -50,6 +51,11 @@ Inventory QueryMachine() {
             .reason = "the driver supports CUDA " + std::to_string(driver_major) +
                       ", but this program was built with CUDA " + std::to_string(runtime_major) +
                       "; update the driver, or build with an older toolkit"};
+  }
+  // The other ranks' GPUs are visible for NCCL's sake alone.
+  if (std::getenv(protocol::kRank) != nullptr && inventory.devices.size() > 1) {
+    inventory.devices.resize(1);
+    inventory.devices.front().peers.clear();
   }
   return inventory;
 }

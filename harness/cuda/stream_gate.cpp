@@ -1,12 +1,28 @@
 #include "gpurig/stream_gate.h"
 
 #include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
 #include <mutex>
+#include <string_view>
 
 #include "gpurig/device_guard.h"
 #include "gpurig/error.h"
 
 namespace gpurig {
+namespace {
+
+// A launch that waits for its stream would wait for a closed gate. The driver reads the variable
+// once, as it starts, and only programs that use a gate have this function.
+[[gnu::constructor(101)]] void KeepLaunchesAsynchronous() {
+  const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
+  if (blocking == nullptr || blocking == std::string_view("0")) return;
+  unsetenv("CUDA_LAUNCH_BLOCKING");
+  std::fputs("gpurig: ignoring CUDA_LAUNCH_BLOCKING, since this program uses a StreamGate\n",
+             stderr);
+}
+
+}  // namespace
 
 struct StreamGate::State {
   // The host function. It owns a reference, since the stream may reach it after the gate is gone.

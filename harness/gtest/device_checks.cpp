@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/driver.h"
+#include "cuda/machine.h"
 #include "gpurig/device.h"
 #include "gpurig/error.h"
 #include "gtest/running_test.h"
@@ -28,14 +30,21 @@ struct DeviceFault {
   bool sticky;
 };
 
-std::vector<DeviceFault> WaitForDevices(const std::vector<DeviceId>& devices) {
+// Virtual devices have no contexts that the program can make.
+void* OwnContext() { return VirtualKind() == nullptr ? CreatedContext() : nullptr; }
+
+// Waits for the current context if it is the program's own, and then for each device's primary one.
+std::vector<DeviceFault> WaitForDevices(const std::vector<DeviceId>& devices, bool in_own_context) {
   const detail::CallScope scope("cudaDeviceSynchronize after the test");
   std::vector<DeviceFault> faults;
-  for (const DeviceId device : devices) {
-    cudaError_t error = cudaSetDevice(device.value());
+  const auto wait = [&](DeviceId device, cudaError_t error) {
     if (error == cudaSuccess) error = cudaDeviceSynchronize();
     if (error != cudaSuccess) faults.push_back({device, error, cudaDeviceSynchronize() == error});
+  };
+  if (int ordinal = 0; in_own_context && cudaGetDevice(&ordinal) == cudaSuccess) {
+    wait(DeviceId(ordinal), cudaSuccess);
   }
+  for (const DeviceId device : devices) wait(device, cudaSetDevice(device.value()));
   return faults;
 }
 
@@ -49,7 +58,7 @@ void RestoreDevice(int ordinal, const std::vector<DeviceId>& used) {
 
 }  // namespace
 
-DeviceChecks::DeviceChecks() {
+DeviceChecks::DeviceChecks() : initial_context_(OwnContext()) {
   // With no context nothing has been selected, and the default is device 0.
   if (!used_devices().empty()) cudaGetDevice(&initial_device_);
   cudaGetLastError();  // What an untagged test left behind is not this test's fault.
@@ -59,13 +68,14 @@ DeviceChecks::DeviceChecks() {
 std::vector<std::string> DeviceChecks::Finish(const std::string& test_name,
                                               bool forgive_sticky_error) {
   const std::vector<DeviceId> used = used_devices();
+  void* const last_context = OwnContext();
   cudaError_t pending = cudaGetLastError();
   if (used.empty() && IsStartFailure(pending)) pending = cudaSuccess;
   const std::string pending_place = pending == cudaSuccess ? "" : detail::OnCurrentDevice();
 
   std::vector<std::string> problems;
   bool sticky = false;
-  for (const DeviceFault& fault : WaitForDevices(used)) {
+  for (const DeviceFault& fault : WaitForDevices(used, last_context != nullptr)) {
     if (fault.error == pending) pending = cudaSuccess;
     sticky = sticky || fault.sticky;
     if (fault.sticky && forgive_sticky_error) continue;
@@ -90,7 +100,10 @@ std::vector<std::string> DeviceChecks::Finish(const std::string& test_name,
   if (leaks_ && !sticky) {
     for (std::string& leak : leaks_->Describe()) problems.push_back(std::move(leak));
   }
-  RestoreDevice(initial_device_, used);
+  // Selecting a device has replaced the program's own context. The one that the test found comes
+  // back, or else one that it made for the tests after it.
+  const auto restore = [](void* context) { return context != nullptr && RestoreContext(context); };
+  if (!restore(initial_context_) && !restore(last_context)) RestoreDevice(initial_device_, used);
   cudaGetLastError();
   return problems;
 }

@@ -19,6 +19,7 @@ class DeviceChecks {
 
  private:
   int initial_device_ = 0;
+  void* initial_context_ = nullptr;  // Set when the suite made it with cuCtxCreate.
   std::optional<LeakCheck> leaks_;
 };
 

@@ -11,7 +11,7 @@ BUILD = Path(os.environ.get("GPURIG_BUILD_DIR", SOURCE / "build")).resolve()
 LAUNCHER = Path(os.environ.get("GPURIG_LAUNCHER", BUILD / "bin" / "gpurig"))
 SUBJECTS = BUILD / "subjects"
 SUITES = BUILD / "suites"
-FAKE_DRIVER = BUILD / "subjects" / "fake_driver"
+FAKE_DRIVER = Path(os.environ.get("GPURIG_FAKE_DRIVER", SUBJECTS / "fake_driver"))
 
 
 def build_features():

@@ -80,14 +80,16 @@ class Folder:
         if self.chance(0.15):
             end, properties["WILL_FAIL"] = "exit $((3 - code / 3))", "ON"
         if self.chance(self.trouble):
-            end = self.random.choice(["exit 1", "exit 77", "exit 0", "kill -SEGV $$", "exec sleep 9"])
+            end = self.random.choice(
+                ["exit 1", "exit 77", "exit 0", "kill -SEGV $$", "exec sleep 9"])
         if "sleep" in end:
             properties["TIMEOUT"] = 1
         self.verdict_properties(properties, PATTERNS)
         return ["sh", "-c", "\n".join([*steps, end])]
 
     def googletest(self, number, properties):
-        case = self.random.choice(list(CASES) if self.chance(3 * self.trouble) else ["Pass", "Says"])
+        case = self.random.choice(
+            list(CASES) if self.chance(3 * self.trouble) else ["Pass", "Says"])
         self.verdict_properties(properties, ["alpha", "OK \\]", "FAILED", "zeta"])
         if case == "Skips":
             properties["SKIP_REGULAR_EXPRESSION"] = r"\[  SKIPPED \]"
@@ -112,7 +114,8 @@ def test_the_verdicts_are_ctests(gpurig, seed):
     gpurig.env["SOME"] = label or ""
     green, expected = ask_ctest(gpurig, write_build(gpurig, *entries, name="theirs"), "-j3",
                                 *(["-L", label] if label else []))
-    run = gpurig.run("--jobs=3", write_build(gpurig, *entries), *(["--label", label] if label else []))
+    run = gpurig.run("--jobs=3", write_build(gpurig, *entries),
+                     *(["--label", label] if label else []))
     assert verdicts_of(run) == expected, "".join(entries)
     nothing_passed = "passed" not in expected.values()
     assert run.code == (1 if not green else 4 if nothing_passed else 0), "".join(entries)

@@ -70,6 +70,8 @@ def test_rapids_script_leaves_the_tests_apart(gpurig):
     (["--gtest_repeat=2"], {}, "failed"),
     ([], {"WILL_FAIL": "ON"}, "failed"),
     ([], {"PASS_REGULAR_EXPRESSION": "PASSED  . 1 test"}, "passed"),
+    ([], {"FAIL_REGULAR_EXPRESSION": "RUN.*PASSED"}, "failed"),
+    (["--gtest_shard_index=0", "--gtest_total_shards=1"], {}, "passed"),
     (["--gtest_filter=Gone.Test"], {}, "skipped"),
 ])
 def test_what_only_a_whole_process_can_show(gpurig, words, properties, status):
@@ -94,7 +96,9 @@ def test_a_program_that_cannot_be_listed_runs_as_written(gpurig):
     ("S.B", ["passed", "failed"], ""), ("@tear_down S", ["passed", "passed"], "runtime error")])
 def test_a_fail_pattern_goes_to_the_test_that_printed_it(gpurig, where, statuses, error):
     binary = script(gpurig, "S.A", *["S.B"] * (where != "S.B"), (where, "say a runtime error\n"))
-    write_build(gpurig, entry("all", binary, FAIL_REGULAR_EXPRESSION="runtime error"))
+    write_build(gpurig, *[
+        entry(name, binary, f"--gtest_filter={name}", FAIL_REGULAR_EXPRESSION="runtime error")
+        for name in ("S.A", "S.B")])
     run = gpurig.run("build")
     assert (run.code, [run.statuses["S.A"], run.statuses["S.B"]]) == (1, statuses)
     assert error in run.errors and bool(error) == bool(run.errors)
@@ -248,3 +252,31 @@ def test_what_is_not_honoured_is_named(gpurig):
     [warning] = run.report["summary"]["warnings"]
     assert "PROCESSOR_AFFINITY" in warning and "pinned" in warning
     assert warning in run.stderr and "::warning" in run.stdout
+
+
+@pytest.mark.parametrize("command, properties, green", [
+    ("(sleep 0.3; echo ERROR) &", {"FAIL_REGULAR_EXPRESSION": "ERROR"}, False),
+    ("(sleep 1.5; echo fine) >&2 &", {"PASS_REGULAR_EXPRESSION": "fine"}, True),
+    ("sleep 3 &", {"TIMEOUT": 1}, False),
+    ("sleep 3 >/dev/null 2>&1 &", {"TIMEOUT": 1}, True),
+    ('test -z "$V"', {"ENVIRONMENT": "V=x", "ENVIRONMENT_MODIFICATION": "V=reset:"}, False),
+    ('test -z "$V"', {"ENVIRONMENT_MODIFICATION": ["V=set:x", "V=reset:"]}, True),
+    ("exit 0", {"ENVIRONMENT_MODIFICATION": "V=apend:x"}, False)])
+def test_late_output_and_changed_variables(gpurig, command, properties, green):
+    write_build(gpurig, entry("one", command, **properties))
+    assert gpurig.run("build").code == (0 if green else 1)
+
+
+def test_the_same_command_twice_runs_twice(gpurig):
+    binary = script(gpurig, ("S.A", "log ran"))
+    write_build(gpurig, entry("cold", binary), entry("warm", binary))
+    assert gpurig.run("build").code == 0 and len(log(gpurig)) == 2
+
+
+def test_the_run_says_where_it_departs_from_ctest(gpurig):
+    binary = script(gpurig, "S.A", "S.B")
+    write_build(gpurig, *[entry(name, binary, f"--gtest_filter={name}", "--gtest_output=xml:a.xml")
+                          for name in ("S.A", "S.B")])
+    run = gpurig.run("build", "--jobs=1")
+    assert "--isolate" in run.stdout and "--gtest_output" in run.report["warnings"][0]
+    assert "--isolate" not in gpurig.run("build", "--isolate").stdout

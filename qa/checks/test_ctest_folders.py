@@ -64,6 +64,21 @@ def test_only_the_configurations_that_were_built_count(gpurig, built, path, runs
     assert len(run.report["tests"]) == 3 * runs + 2
 
 
+def test_a_configuration_is_known_by_its_own_files(gpurig):
+    (gpurig.folder / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.25)
+        project(subject NONE)
+        enable_testing()
+        add_test(NAME shell COMMAND sh -c "${CMAKE_BINARY_DIR}/$<CONFIG>/names && exit 3")
+        add_test(NAME tool COMMAND true CONFIGURATIONS Debug)""")
+    subprocess.run(["cmake", "-B", "build", "-G", "Ninja Multi-Config"], cwd=gpurig.folder,
+                   check=True, capture_output=True)
+    copy_of(NAMES, gpurig.folder / "build/Release/names")
+    run = gpurig.run("build")
+    assert run.statuses["shell"] == "failed" and "code 3" in run.tests["shell"]["message"]
+    assert "tool" not in run.statuses and "Debug, RelWithDebInfo" in run.stderr
+
+
 def test_a_build_with_no_configuration_built_is_an_error(gpurig):
     configure(gpurig, "Ninja Multi-Config", "$<CONFIG>")
     run = gpurig.run("top/build")

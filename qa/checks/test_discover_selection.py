@@ -123,6 +123,14 @@ def test_inherited_shards_are_applied_once(gpurig):
     assert [[line[0] for line in run] for run in runs] == [["S.A", "S.C"], ["S.B"]]
 
 
+def test_googletests_shard_flags_are_applied_once(gpurig):
+    parts = [listed(gpurig, NAMES, "--", "--gtest_total_shards=2", f"--gtest_shard_index={index}")
+             for index in "01"]
+    assert parts == [["S.A", "S.C"], ["S.B"]]
+    result = gpurig("list", NAMES, "--", "--gtest_total_shards=2", "--gtest_shard_index=2")
+    assert result.code == 2 and "shard" in result.stderr
+
+
 def test_inherited_repeats_are_applied_once(gpurig):
     assert [line[0] for line in logged_run(gpurig, NAMES, env={"GTEST_REPEAT": "2"})] == sorted(
         ALL * 2)

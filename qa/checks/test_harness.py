@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support import SUBJECTS, build_features, fake_gpus
+from support import SUBJECTS, SUITES, build_features, fake_gpus
 
 TAGS = SUBJECTS / "harness_tags"
 CONTEXT_DRIVER = str(SUBJECTS / "context_driver")
@@ -16,8 +16,8 @@ FORMS = ["Plain.Runs_{}", "Fixture.Runs_{}", "Seven/Values.Runs_{}/0", "Typed/0.
 PEERS = "Needs.PeersOnAllDevicesInATagThatIsLongEnoughToTakeSeveralLines_MultiDevice"
 
 
-def bare(gpurig, *args, gpus=0, **env):
-    return subprocess.run([TAGS, *args], env={**gpurig.env, **fake_gpus(gpus), **env},
+def bare(gpurig, *args, gpus=0, binary=TAGS, **env):
+    return subprocess.run([binary, *args], env={**gpurig.env, **fake_gpus(gpus), **env},
                           capture_output=True, text=True, timeout=60, check=False)
 
 
@@ -101,6 +101,22 @@ def test_a_driver_older_than_the_runtime_is_broken(gpurig):
                   FAKE_OLD_DRIVER="1")
     assert names(result, "FAILED") == {"Plain.Runs_SingleGpu"}
     assert "the driver supports CUDA 10" in result.stdout
+
+
+@pytest.mark.cuda
+def test_a_context_that_the_suite_made_stays_current_and_is_waited_for(gpurig):
+    result = bare(gpurig, binary=SUBJECTS / "harness_own_context", LD_LIBRARY_PATH=CONTEXT_DRIVER)
+    assert names(result, "FAILED") == {"FromATest.LeavesAnErrorInIt_SingleGpu"}, result.stdout
+    assert len(names(result, "OK")) == 6 and result.stdout.count("Failure") == 1
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("binary, blocks", [(TAGS, True), (SUITES / "multi_device_test", False)])
+def test_a_program_with_a_stream_gate_never_has_blocking_launches(gpurig, binary, blocks):
+    result = bare(gpurig, binary=binary, LD_LIBRARY_PATH=CONTEXT_DRIVER, CUDA_LAUNCH_BLOCKING="1",
+                  FAKE_OLD_DRIVER="1")
+    assert "the driver supports CUDA 10" in result.stdout
+    assert ("the driver will block launches" in result.stdout) == blocks
 
 
 def test_cpu_tests_and_listing_never_start_the_driver(gpurig):

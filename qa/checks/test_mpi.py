@@ -64,6 +64,14 @@ def test_a_tool_after_the_launcher_is_kept(gpurig):
     assert gpurig.run("build").statuses["Ring.Middle"] == "failed"
 
 
+def test_several_programs_under_one_launcher_run_as_written(gpurig):
+    write_build(gpurig, *[
+        entry(name, MPIEXEC, "-n", 1, TESTS, ":", "-n", 1, "env", f"TROUBLE={trouble}", TESTS)
+        for name, trouble in [("sound", "none"), ("broken", "fail_after")]])
+    run = gpurig.run("build")
+    assert (run.statuses["sound"], run.statuses["broken"]) == ("passed", "failed")
+
+
 @pytest.mark.parametrize("body, cause", [
     ('shift 2; case "$*" in *list_tests*) exec "$@";; esac', "before it had started a rank"),
     ('shift 2; PMI_RANK=0 PMI_SIZE=2 exec "$@"', "started 1 of 2 ranks"),

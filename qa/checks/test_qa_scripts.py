@@ -108,8 +108,8 @@ def install(tmp_path):
     script = tmp_path / "scripts/install-deps.sh"
     script.write_text(script.read_text().replace("/usr/local/cuda", "/no/cuda")
                       .replace("/opt/cuda", "/no/cuda"))
-    write_script(tmp_path / "bin/dpkg-query", 'case " $ABSENT " in *" $4 "*) exit 1;; esac\n'
-                                               "echo installed")
+    write_script(tmp_path / "bin/dpkg-query",
+                 'case " $ABSENT " in *" $4 "*) exit 1;; esac; echo installed')
     write_script(tmp_path / "bin/sudo", 'exec "$@"')
     for name in ("apt-get", "micromamba"):
         write_script(tmp_path / "bin" / name, f'echo "RAN {name} $*"')

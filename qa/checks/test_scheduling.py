@@ -152,7 +152,21 @@ def run_ranks(rig, *actions, options=(), gpus=3):
 def test_each_rank_has_its_own_process_and_gpu(gpurig):
     test = run_ranks(gpurig)
     assert test["status"] == "passed"
-    assert sorted(entry.devices for entry in log(gpurig)) == sorted(set(test["devices"]))
+    masks = [entry.devices.split(",") for entry in log(gpurig)]
+    assert sorted(mask[0] for mask in masks) == sorted(set(test["devices"]))
+    # NCCL takes peer access for granted between GPUs that it cannot see together.
+    assert [sorted(mask) for mask in masks] == [sorted(test["devices"])] * 3
+
+
+@pytest.mark.parametrize("gpus, mig, hosts", [(3, "0", 0), (3, "1", 3), (1, "0", 3)])
+def test_ranks_on_one_card_pose_as_hosts(gpurig, gpus, mig, hosts):
+    gpurig.env["FAKE_MIG"] = mig
+    names = ("NCCL_HOSTID", "NCCL_MNNVL_ENABLE", "NCCL_NET")
+    run_ranks(gpurig, *[f"log_variable {name}" for name in names], options=["--virtual"], gpus=gpus)
+    seen = [entry.label for entry in log(gpurig)]
+    assert len({label for label in seen if label.startswith("NCCL_HOSTID=gpurig")}) == hosts
+    assert seen.count("NCCL_MNNVL_ENABLE=0") == seen.count("NCCL_NET=Socket") == hosts
+    assert {entry.devices.count(",") for entry in log(gpurig)} == {0 if hosts else 2}
 
 
 def test_ranks_share_one_gpu_when_virtual(gpurig):
@@ -181,3 +195,10 @@ def test_the_culprit_is_named_and_the_other_ranks_are_stopped(gpurig, actions, s
 @pytest.mark.parametrize("action, status", [("skip", "skipped"), ("rank2 skip", "failed")])
 def test_ranks_skip_together_or_not_at_all(gpurig, action, status):
     assert run_ranks(gpurig, action)["status"] == status
+
+
+@pytest.mark.parametrize("value, test, warnings", [
+    ("1", "S.SingleGpu", 1), ("0", "S.SingleGpu", 0), ("1", "S.CpuOnly", 0)])
+def test_blocking_launches_are_named(gpurig, value, test, warnings):
+    run = gpurig.run(script(gpurig, test), env={**fake_gpus(1), "CUDA_LAUNCH_BLOCKING": value})
+    assert (run.code, run.stderr.count("CUDA_LAUNCH_BLOCKING")) == (0, warnings)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from ctest_support import entry, write_build
+from ctest_support import entry, write_build, write_script
 from support import SOURCE, SUBJECTS, Rig, Run, fake_gpus
 
 pytestmark = pytest.mark.slow
@@ -119,6 +119,26 @@ def test_sbatch_options_are_passed_on(rig):
     assert run.code == 0 and run.statuses["Placed.D_MultiDevice"] == "not_run"
     run = rig.run("--slurm", 1, "--sbatch=--partition=absent", *PLACED)
     assert run.code == 2 and "invalid partition" in run.stderr.lower()
+
+
+def test_another_generic_resource_is_no_request_for_gpus(rig):
+    run = rig.run("--slurm", 1, "--sbatch=--gres=lscratch:10", *PLACED)
+    assert list(run.statuses.values()) == ["passed"] * 6, run.text
+
+
+@pytest.mark.parametrize("options, gres", [
+    (["--gres=lscratch:10"], ["--gres=lscratch:10", "--gres=gpu:2,lscratch:10"]),
+    (["--gres", "gpumem:8G"], ["--gres", "--gres=gpu:2,gpumem:8G"]),
+    (["--gres=lscratch:10,gpu:a100:1"], ["--gres=lscratch:10,gpu:a100:1"]),
+    (["--tres-per-task=cpu=2"], ["--gres=gpu:2"]),
+    (["--tres-per-task=gres/gpu:2"], []),
+    (["--gpus-per-node=2"], [])])
+def test_gpus_are_asked_for_once(gpurig, options, gres):
+    write_script(gpurig.folder / "bin/sbatch", 'printf "%s\\n" "$@" >asked; exit 1')
+    gpurig.run("--slurm", 1, *[f"--sbatch={word}" for word in options], *PLACED,
+               env={"PATH": f"{gpurig.folder}/bin:{os.environ['PATH']}"})
+    asked = (gpurig.folder / "asked").read_text().splitlines()
+    assert [word for word in asked if word.startswith("--gres")] == gres
 
 
 def test_tests_that_fit_no_node_do_not_stop_the_others(rig):

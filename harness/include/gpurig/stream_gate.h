@@ -17,6 +17,8 @@ namespace gpurig {
 // memory, and a kernel's first launch, which loads its code. Should one block all the same, the
 // gate opens by itself after `limit` and Open() says so. CUDA may run all host functions on one
 // thread, so close one gate at a time.
+//
+// A program that uses a gate ignores CUDA_LAUNCH_BLOCKING, under which every launch would block.
 class StreamGate {
  public:
   explicit StreamGate(StreamView stream,

@@ -34,7 +34,8 @@ void ApplyGtestSettings(const CommandLine& line, Options& options) {
     options.selection.filter.clear();
     inherited.filter.reset();
   }
-  if (line.Has("test") || line.Has("slurm") || line.command == "bisect") inherited.shard.reset();
+  if (line.Has("test") || line.Has("slurm") || line.command == "bisect")
+    inherited.shard_index.reset();
   inherited.ApplyTo(options);
 
   options.binary_arguments = line.trailing;
@@ -46,6 +47,15 @@ void ApplyGtestSettings(const CommandLine& line, Options& options) {
   }
   if (given.filter && line.Last("filter", *given.filter) != *given.filter) {
     throw UsageError("--filter and --gtest_filter differ; give one of them");
+  }
+  if (given.names_a_shard()) {
+    if (!given.shard_index) given.shard_index = inherited.shard_index;
+    if (!given.total_shards) given.total_shards = inherited.total_shards;
+    if (!given.shard()) {
+      throw UsageError(
+          "--gtest_shard_index and --gtest_total_shards go together, and the index must be below "
+          "the total");
+    }
   }
   given.ApplyTo(options);
 }

@@ -1,13 +1,16 @@
 // gpurig run
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
+#include <cstdlib>
 #include <ctime>
 #include <memory>
 #include <vector>
 
 #include "launcher/cli/commands.h"
+#include "launcher/discover/discover.h"
 #include "launcher/discover/history.h"
 #include "launcher/model/error.h"
 #include "launcher/process/process.h"
@@ -42,6 +45,19 @@ std::string HostName() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   gethostname(name.data(), HOST_NAME_MAX);
   return name.data();
+}
+
+void WarnOfBlockingLaunches(const Plan& plan, Catalog& catalog) {
+  const char* blocking = std::getenv("CUDA_LAUNCH_BLOCKING");
+  const auto uses_a_gpu = [](const Group& group) {
+    return group.placement.demand.needs.devices > 0;
+  };
+  if (blocking == nullptr || blocking == std::string_view("0") ||
+      std::ranges::none_of(plan.groups, uses_a_gpu))
+    return;
+  Warn(catalog.warnings.emplace_back(
+      "CUDA_LAUNCH_BLOCKING is set, so every launch waits for its kernel and a missing wait cannot "
+      "fail a test; programs that use gpurig::StreamGate ignore it"));
 }
 
 // On a faulty machine nothing runs, and every test says why.
@@ -82,6 +98,7 @@ int RunTestsCommand(const Options& options) {
   }
   Plan plan = MakePlan(catalog, machine, options);
   if (!result.machine_fault.empty()) Abandon(plan, catalog, result.machine_fault);
+  WarnOfBlockingLaunches(plan, catalog);
 
   const std::unique_ptr<Reporter> history = MakeHistoryRecorder(catalog);
   Broadcast reporter({history.get(), reporters.get()});

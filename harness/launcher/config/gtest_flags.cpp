@@ -19,6 +19,7 @@ constexpr std::string_view kFlagPrefix = "--gtest_";
 const FlagNames kOwnedFlags = {
     // Applied once for the whole run.
     "filter", "repeat", "shuffle", "random_seed", "also_run_disabled_tests", "flagfile",
+    "shard_index", "total_shards",
     // Dropped.
     "break_on_failure", "brief", "catch_exceptions", "color", "fail_fast", "fail_if_no_test_linked",
     "fail_if_no_test_selected", "internal_run_death_test", "list_tests", "output",
@@ -27,9 +28,8 @@ const FlagNames kOwnedFlags = {
 const FlagNames kPassedFlags = {"death_test_style", "death_test_use_fork", "print_time",
                                 "print_utf8", "stack_trace_depth"};
 
-const FlagNames kOwnedVariables = {"GTEST_TOTAL_SHARDS",      "GTEST_SHARD_INDEX",
-                                   "GTEST_SHARD_STATUS_FILE", "TESTBRIDGE_TEST_ONLY",
-                                   "XML_OUTPUT_FILE",         "TESTBRIDGE_TEST_RUNNER_FAIL_FAST",
+const FlagNames kOwnedVariables = {"GTEST_SHARD_STATUS_FILE", "TESTBRIDGE_TEST_ONLY",
+                                   "XML_OUTPUT_FILE", "TESTBRIDGE_TEST_RUNNER_FAIL_FAST",
                                    "TEST_PREMATURE_EXIT_FILE"};
 
 bool Holds(const FlagNames& names, std::string_view name) {
@@ -43,6 +43,9 @@ void Request(GtestRequest& request, std::string_view flag, const std::string& va
   if (flag == "shuffle") request.shuffle = on;
   if (flag == "also_run_disabled_tests") request.also_disabled = on;
   if (flag == "random_seed" && value != "0") request.seed = ParseInteger(value, 1, UINT32_MAX);
+  if (value == "-1") return;  // GoogleTest's word for a number that is not set.
+  if (flag == "shard_index") request.shard_index = ParseInteger(value, 0, kMaxShards - 1);
+  if (flag == "total_shards") request.total_shards = ParseInteger(value, 1, kMaxShards);
 }
 
 std::vector<std::string> ReadFlagFile(const std::filesystem::path& path) {
@@ -104,9 +107,14 @@ void TakeFlag(const std::string& argument, const std::string& directory, GtestRe
 
 }  // namespace
 
+std::optional<Shard> GtestRequest::shard() const {
+  if (!shard_index || !total_shards || *shard_index >= *total_shards) return std::nullopt;
+  return Shard{*shard_index + 1, *total_shards};
+}
+
 void GtestRequest::ApplyTo(Options& options) const {
   if (filter) options.selection.filter = *filter;
-  if (shard) options.selection.shard = shard;
+  if (shard()) options.selection.shard = shard();
   if (repeat) options.repeat = *repeat;
   if (shuffle) options.shuffle = *shuffle;
   if (seed) options.seed = seed;
@@ -134,11 +142,6 @@ GtestRequest TakeGtestVariables(Environment& environment) {
     } catch (const BadValue&) {
       continue;  // Such as GTEST_REPEAT=-1, which never ends.
     }
-  }
-  const auto count = ParseUnsigned(taken["GTEST_TOTAL_SHARDS"]);
-  const auto index = ParseUnsigned(taken["GTEST_SHARD_INDEX"]);
-  if (count && index && *index < *count && *count <= kMaxShards) {
-    request.shard = Shard{static_cast<int>(*index) + 1, static_cast<int>(*count)};
   }
   return request;
 }

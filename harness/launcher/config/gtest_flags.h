@@ -16,13 +16,17 @@ namespace gpurig {
 
 struct GtestRequest {
   std::optional<std::string> filter;
-  std::optional<Shard> shard;
+  std::optional<int> shard_index;  // From 0.
+  std::optional<int> total_shards;
   std::optional<int> repeat;
   std::optional<bool> shuffle;
   std::optional<std::uint32_t> seed;
   std::optional<bool> also_disabled;
   bool writes_report = false;
 
+  // Nothing unless both of its numbers are given, and fit each other.
+  std::optional<Shard> shard() const;
+  bool names_a_shard() const { return shard_index || total_shards; }
   void ApplyTo(Options& options) const;
 };
 

@@ -37,7 +37,7 @@ void SetTiers(Options& options, const Values& values) {
   }
 }
 
-const Values& LabelPatterns(const Values& values) {
+Values LabelPatterns(const Values& values) {
   for (const std::string& value : values) {
     if (value.empty() || !CmakeRegex(value).valid()) {
       throw BadValue("'" + value + "' is not a regular expression such as ^gpu$ or unit|fast");

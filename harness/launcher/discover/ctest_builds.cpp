@@ -117,7 +117,7 @@ class BuildReader {
       for (ListedEntry& entry : answer.entries)
         answers.back().push_back({std::move(entry), configuration});
     }
-    return JoinConfigurations(std::move(answers));
+    return JoinConfigurations(std::move(answers), root_, unbuilt_);
   }
 
   // A folder that only holds programs, such as build/bin, does not need CTest to be at hand.
@@ -204,6 +204,11 @@ class BuildReader {
                       names.size() == 1 ? "" : fmt::format(" (and {} more)", names.size() - 1)));
     }
     const CtestFolder& folder = folders_.front();
+    if (!unbuilt_.empty()) {
+      warnings.push_back(
+          fmt::format("these configurations of {} have no program built, and are left out: {}",
+                      folder.shown, Join({unbuilt_.begin(), unbuilt_.end()}, ", ")));
+    }
     const std::string custom = ReadExcerpt(root_ + "/CTestCustom.cmake", kMaxEmbeddedText);
     for (const char* name : {"CTEST_CUSTOM_PRE_TEST", "CTEST_CUSTOM_POST_TEST"}) {
       if (custom.find(name) == std::string::npos) continue;
@@ -229,6 +234,7 @@ class BuildReader {
   double timeout_seconds_;
   Catalog& catalog_;
   std::vector<std::string> configurations_ = ConfigurationsOf(root_);  // Just "" if it has one.
+  std::set<std::string> unbuilt_;                                      // Of those.
   EntryCommandReader reader_;
   std::map<const CtestFolder*, std::set<std::string>> names_in_;
   std::map<std::pair<std::string, std::string>, const CtestSource*> sources_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <map>
@@ -54,9 +55,7 @@ class EntryCollector : public JsonVisitor {
     }
     if (path == "/tests/properties") SetProperty(std::exchange(values_, {}));
     if (path != "/tests") return;
-    Texts& environment = listed_.entry.environment;
-    environment.insert(environment.end(), modifications_.begin(), modifications_.end());
-    modifications_.clear();
+    AddModifications(std::exchange(modifications_, {}), listed_.entry);
     entries_.push_back(std::exchange(listed_, {}));
   }
 

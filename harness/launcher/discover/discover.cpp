@@ -87,6 +87,7 @@ class Discovery {
     LeaveOutEntriesOfNamedPrograms();
     LeaveOutOtherPrograms();
     AddGoogleTestBinaries();
+    WarnOfUnwrittenReports();
     for (Binary& binary :
          MakeCommandBinaries(entries_, cases_, config_, options_, catalog_.errors)) {
       AddBinary(std::move(binary), "CTest");
@@ -201,6 +202,18 @@ class Discovery {
       catalog_.warnings.push_back(
           fmt::format("CTest's entries for {} run as written, each as one test, because it {}",
                       name, listing.error));
+    }
+  }
+
+  void WarnOfUnwrittenReports() {
+    for (const Invocation& invocation : invocations_) {
+      for (const Registration& one : invocation.registrations) {
+        if (!one.writes_report || one.as_written) continue;
+        catalog_.warnings.push_back(fmt::format(
+            "the --gtest_output files of entries such as {} are not written; use --junit or --json",
+            one.entry()->name));
+        return;
+      }
     }
   }
 

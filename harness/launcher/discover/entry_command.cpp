@@ -93,9 +93,7 @@ void Unwrap(Words& argv, EntryCommand& command) {
 bool IsTool(const Words& argv) {
   static const ParsedFilter kTools(
       "env:timeout:nice:taskset:numactl:stdbuf:setarch:valgrind:compute?sanitizer:cuda?memcheck");
-  const std::optional<MpiCommand> mpi = FindMpiCommand({argv.front()});
-  if (mpi) return std::ranges::count(argv, ":") == 0;  // A ':' starts several programs.
-  return kTools.Matches(FileName(argv.front()));
+  return FindMpiCommand({argv.front()}) || kTools.Matches(FileName(argv.front()));
 }
 
 // It treats the programs that it names as files, or looks after their devices itself.
@@ -108,7 +106,8 @@ bool RunsNoOtherProgram(const Words& argv) {
          (name == "cmake" && argv.size() > 2 && argv[1] == "-E" && argv[2] != "time");
 }
 
-// The word itself, and what could be paths in it if it is a shell command or a definition.
+}  // namespace
+
 Words PossiblePaths(const std::string& word) {
   constexpr std::string_view kSeparators = " \t\n=;,'\"&|()<>";
   Words paths = {word};
@@ -120,8 +119,6 @@ Words PossiblePaths(const std::string& word) {
   }
   return paths;
 }
-
-}  // namespace
 
 const EntryCommandReader::File& EntryCommandReader::Look(const std::string& word,
                                                          const EntryCommand& command) {
@@ -146,6 +143,7 @@ const EntryCommandReader::File& EntryCommandReader::Look(const std::string& word
 // An unknown program is taken to pass its arguments on only if they have GoogleTest's flags.
 bool EntryCommandReader::FindGoogleTestToRun(const Words& argv, EntryCommand& command) {
   const auto is_gtest_flag = [](const std::string& word) { return word.starts_with("--gtest_"); };
+  if (FindMpiCommand(argv) && std::ranges::count(argv, ":") > 0) return false;  // Several programs.
   for (auto word = argv.begin(); word != argv.end(); ++word) {
     const bool is_run = word == argv.begin() || IsTool(argv) ||
                         (std::any_of(word, argv.end(), is_gtest_flag) && !RunsNoOtherProgram(argv));

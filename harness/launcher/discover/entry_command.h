@@ -45,4 +45,7 @@ class EntryCommandReader {
   std::map<std::string, File> files_;
 };
 
+// The word itself, and what could be paths in it if it is a shell command or a definition.
+std::vector<std::string> PossiblePaths(const std::string& word);
+
 }  // namespace gpurig

@@ -14,7 +14,8 @@
 namespace gpurig {
 namespace {
 
-// Entries without properties would run a test in the very same way, so one of them is enough.
+// Entries without properties would run a test in the very same way, so where their selections
+// overlap, one of them is enough. The same command twice is meant to run twice.
 void DropRepeats(std::vector<const Registration*>& found) {
   const auto is_plain = [](const Registration* one) {
     return one->entry() == nullptr || one->entry()->plain();
@@ -26,7 +27,8 @@ void DropRepeats(std::vector<const Registration*>& found) {
       kept = one;
   }
   std::erase_if(found, [&](const Registration* one) {
-    return one != kept && is_plain(one) && one->environment == kept->environment;
+    return one != kept && is_plain(one) && one->environment == kept->environment &&
+           one->entry()->argv != kept->entry()->argv;
   });
 }
 

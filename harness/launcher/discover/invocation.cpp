@@ -31,15 +31,17 @@ std::optional<Environment> Additions(const Environment& base, const Environment&
   return additions;
 }
 
-// These speak of the entry's one process as a whole.
-bool JudgesWholeProcess(const EntryTerms& terms) {
-  return terms.will_fail || !terms.pass_patterns.empty() || !terms.timeout_patterns.empty();
+// These speak of the entry's one process as a whole. A fail pattern may span tests, or match what a
+// tool adds or what GoogleTest says of the whole selection.
+bool JudgesWholeProcess(const EntryTerms& terms, bool is_one_plain_test) {
+  return terms.will_fail || !terms.pass_patterns.empty() || !terms.timeout_patterns.empty() ||
+         (!terms.fail_patterns.empty() && !is_one_plain_test);
 }
 
-// What a worker would leave undone. Another entry may read the report.
-bool AsksForMoreThanOneRun(const GtestRequest& request, const CtestEntry& entry) {
+// Another entry may read the report.
+bool AsksForWhatNoWorkerDoes(const GtestRequest& request, const CtestEntry& entry) {
   return request.repeat.value_or(1) > 1 || request.shuffle.value_or(false) ||
-         (request.writes_report && entry.has_dependents);
+         request.names_a_shard() || (request.writes_report && entry.has_dependents);
 }
 
 class InvocationGrouper {
@@ -62,15 +64,19 @@ class InvocationGrouper {
     const GtestRequest request = TakeFlags(argv, known);
     const std::string filter =
         runs_no_test ? "-*" : request.filter.value_or(from_variables_.filter.value_or("*"));
+    const bool is_wildcard =
+        filter.find_first_of("*?:") != std::string::npos || filter.starts_with('-');
     Registration registration{
         .known = &known,
         .also_disabled =
             request.also_disabled.value_or(from_variables_.also_disabled.value_or(false)),
         .has_filter = request.filter.has_value(),
-        .is_wildcard = filter.find_first_of("*?:") != std::string::npos || filter.starts_with('-'),
-        .as_written = !written.takes_arguments || JudgesWholeProcess(*entry.terms) ||
-                      AsksForMoreThanOneRun(request, entry) ||
-                      AsksForMoreThanOneRun(from_variables_, entry)};
+        .is_wildcard = is_wildcard,
+        .writes_report = request.writes_report,
+        .as_written = !written.takes_arguments ||
+                      JudgesWholeProcess(*entry.terms, !is_wildcard && written.tool.empty()) ||
+                      AsksForWhatNoWorkerDoes(request, entry) ||
+                      AsksForWhatNoWorkerDoes(from_variables_, entry)};
 
     // A tool may do anything with an entry's arguments, so it gets none but the entry's own.
     const std::vector<std::string> tool =

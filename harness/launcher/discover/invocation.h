@@ -19,6 +19,7 @@ struct Registration {
   bool also_disabled = false;
   bool has_filter = false;  // It then replaces any default filter of the program.
   bool is_wildcard = false;
+  bool writes_report = false;  // By --gtest_output.
   // gpurig could not run its tests one by one and still reach CTest's verdict. The listing then
   // only tells what the entry needs.
   bool as_written = false;

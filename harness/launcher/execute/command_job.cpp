@@ -1,6 +1,7 @@
 #include "launcher/execute/command_job.h"
 
 #include <fstream>
+#include <limits>
 #include <utility>
 
 #include "core/protocol.h"
@@ -20,6 +21,11 @@ CommandJob::CommandJob(WorkerSpec spec, std::string file_prefix)
   }
   process_.emplace(spec_.command, OutputPath(), OutputPath());
   if (spec_.spare_children) process_->SpareItsChildren();
+  // To CTest an entry lasts until its output is closed, as by the `tee` of `exec > >(tee log)`.
+  // Where that cannot change the verdict, a child that stays is given only a moment.
+  const EntryTerms& terms = *settings().terms;
+  const bool decides = HasPatterns(terms) || terms.timeout_seconds > 0;
+  process_->AwaitItsOutput(decides ? std::numeric_limits<double>::infinity() : 1);
   if (!process_->start_error().empty()) {
     evidence_.ending = {.cause = Ending::Cause::kNeverStarted,
                         .reason = "could not be started: " + process_->start_error()};

@@ -3,17 +3,27 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <csignal>
 #include <cstring>
 
 #include "core/text.h"
 
 namespace gpurig {
 
+// glibc has a function for this only from 2.32 on.
+std::string SignalName(int signal) {
+  constexpr std::array<std::string_view, SIGSYS> kNames = {
+      "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1", "SEGV",
+      "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN", "TTOU",
+      "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "POLL", "PWR",  "SYS"};
+  if (signal < 1 || signal > SIGSYS) return fmt::format("signal {}", signal);
+  return fmt::format("SIG{}", kNames.at(signal - 1));
+}
+
 std::string ExitStatus::Describe() const {
   if (signal == 0) return fmt::format("exited with code {}", code);
-  const char* name = sigabbrev_np(signal);
-  if (name == nullptr) return fmt::format("was killed by signal {}", signal);
-  return fmt::format("was killed by SIG{} ({})", name, sigdescr_np(signal));
+  return fmt::format("was killed by {} ({})", SignalName(signal), strsignal(signal));
 }
 
 std::string ShellQuote(std::string_view word) {

@@ -16,6 +16,9 @@ struct Command {
   std::string directory;          // Empty keeps the launcher's.
 };
 
+// Such as "SIGSEGV".
+std::string SignalName(int signal);
+
 struct ExitStatus {
   int code = 0;
   int signal = 0;  // Not 0 when a signal ended the process.

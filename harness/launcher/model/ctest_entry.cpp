@@ -1,10 +1,12 @@
 #include "launcher/model/ctest_entry.h"
 
+#include "core/filter.h"
+
 namespace gpurig {
 
 bool CtestEntry::plain() const {
   static const EntryTerms kDiscovered{.skip_patterns = {std::string(kGoogleTestSkipPattern)}};
-  return (*terms == kNoTerms || *terms == kDiscovered) && labels.empty() &&
+  return (*terms == kNoTerms || *terms == kDiscovered) && labels.empty() && mistake.empty() &&
          required_files.empty() && !has_prerequisites() && cleanups.empty() && !has_dependents;
 }
 
@@ -34,6 +36,29 @@ Environment ChangeEnvironment(const Environment& base, const std::vector<std::st
     }
   }
   return result;
+}
+
+void AddModifications(const std::vector<std::string>& modifications, CtestEntry& entry) {
+  static const ParsedFilter kOperations(
+      "reset:set:unset:string_append:string_prepend:path_list_append:path_list_prepend:"
+      "cmake_list_append:cmake_list_prepend");
+  if (modifications.empty()) return;
+  const Environment own = ChangeEnvironment({}, entry.environment);
+  for (const std::string& change : modifications) {
+    const std::size_t equals = change.find('=');
+    const std::size_t colon = change.find(':', equals);
+    const std::string name = change.substr(0, equals);
+    const std::string operation =
+        colon == std::string::npos ? "" : change.substr(equals + 1, colon - equals - 1);
+    if (!kOperations.Matches(operation)) {
+      entry.mistake =
+          "its ENVIRONMENT_MODIFICATION '" + change + "' has no operation that CTest knows";
+    } else if (operation == "reset" && own.contains(name)) {
+      entry.environment.push_back(name + "=set:" + own.at(name));
+    } else {
+      entry.environment.push_back(change);
+    }
+  }
 }
 
 std::string AssignmentAsChange(std::string assignment) {

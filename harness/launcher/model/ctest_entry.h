@@ -65,6 +65,7 @@ struct CtestEntry {
   std::vector<std::string> required_files;
   const EntryTerms* terms = &kNoTerms;
   bool disabled = false;
+  std::string mistake;  // Why CTest would refuse to start it.
 
   // Each of these comes first, if it is part of the run.
   std::vector<const CtestEntry*> depends;
@@ -88,6 +89,9 @@ struct CtestEntries {
 
 // With the operations of CTest's ENVIRONMENT_MODIFICATION.
 Environment ChangeEnvironment(const Environment& base, const std::vector<std::string>& changes);
+
+// Puts its ENVIRONMENT_MODIFICATION after its ENVIRONMENT, which it must already have.
+void AddModifications(const std::vector<std::string>& modifications, CtestEntry& entry);
 
 // NAME=VALUE as such a change. A bare NAME unsets it.
 std::string AssignmentAsChange(std::string assignment);

@@ -77,6 +77,7 @@ struct RunFinished {
   int signal = 0;                  // The signal that interrupted the run.
   std::string machine_fault;       // Empty when the machine is sound.
   std::size_t split_binaries = 0;  // Their tests ran in several processes.
+  bool joined_entries = false;     // One process ran the tests of several CTest entries.
 };
 
 class Reporter {

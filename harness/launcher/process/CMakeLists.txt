@@ -6,7 +6,8 @@ if(Boost_VERSION VERSION_GREATER_EQUAL 1.86)
 endif()
 
 gpurig_internal_library(gpurig_process
-  SOURCES files.cpp guardian.cpp mpi_rank.cpp process.cpp run_command.cpp temporary_folder.cpp
+  SOURCES descriptor.cpp files.cpp guardian.cpp mpi_rank.cpp process.cpp run_command.cpp
+          temporary_folder.cpp
   LIBRARIES gpurig_model ${boost_process} Threads::Threads)
 set_source_files_properties(process.cpp PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <utility>
+#include <vector>
 
 namespace gpurig {
 
@@ -26,5 +27,9 @@ class Descriptor {
  private:
   int fd_ = -1;
 };
+
+// This process's open descriptors. Closing a whole range at once needs Linux 5.9 and glibc 2.34,
+// which many clusters lack.
+std::vector<int> OpenDescriptors();
 
 }  // namespace gpurig

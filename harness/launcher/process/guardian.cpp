@@ -59,8 +59,8 @@ void KillMarked(rlim_t mark) {
   setsid();                // Out of reach of a signal to the launcher's group.
   prctl(PR_SET_NAME, "rig-guardian");
   dup2(socket, STDIN_FILENO);
-  if (close_range(1, ~0U, 0) != 0) {
-    for (int fd = 1; fd < 1024; ++fd) close(fd);
+  for (const int descriptor : OpenDescriptors()) {
+    if (descriptor != STDIN_FILENO) close(descriptor);
   }
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) std::signal(number, SIG_IGN);
   std::set<std::string> watched;

@@ -5,6 +5,7 @@
 #define BOOST_PROCESS_V2_DISABLE_PIDFD_OPEN
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -132,8 +133,11 @@ struct ChildSetUp {
       ok = setpgid(0, 0) == 0 && dup2(output, STDOUT_FILENO) >= 0 &&
            dup2(errors, STDERR_FILENO) >= 0 && dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) >= 0;
     }
-    close_range(3, ~0U, CLOSE_RANGE_CLOEXEC);
-    return {ok ? 0 : errno, boost::system::system_category()};
+    if (!ok) return {errno, boost::system::system_category()};
+    for (const int descriptor : OpenDescriptors()) {
+      if (descriptor > STDERR_FILENO) fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    }
+    return {};
   }
 
   // Boost would call exit(), and so run the launcher's destructors in the child.
@@ -174,10 +178,13 @@ void KillOrphans() {
 
 Process::Process(const Command& command, const std::string& output_path,
                  const std::string& errors_path)
-    : own_group_(true) {
+    : output_path_(output_path), own_group_(true) {
   const Descriptor output = OpenLog(output_path);
   const Descriptor errors = OpenLog(errors_path);
   if (output && errors) {
+    // These locks last until the last process that inherits the descriptors has closed them.
+    flock(output.get(), LOCK_SH);
+    flock(errors.get(), LOCK_SH);
     Start(command, output.get(), errors.get());
   } else {
     start_error_ = "cannot write " + output_path + ": " + std::strerror(errno);
@@ -223,10 +230,18 @@ Process::~Process() {
   }
 }
 
+bool Process::IsOutputAwaited() {
+  if (!status_ || stopped_at_ || output_patience_ == 0) return false;
+  if (!ended_at_) ended_at_ = Now();
+  return Now() - *ended_at_ < output_patience_ &&
+         flock(OpenLog(output_path_).get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 bool Process::Finished() {
   if (finished_) return true;
   Loop& loop = Loop::Get();
   loop.Reap();
+  if (IsOutputAwaited()) return false;
   const double stopping_for = stopped_at_ ? Now() - *stopped_at_ : 0;
   const bool in_grace = stopped_at_ && stopping_for < kGraceSeconds;
   if (!in_grace && (stopped_at_ || (status_ && !spare_children_))) Signal(SIGKILL);

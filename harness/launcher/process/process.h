@@ -45,13 +45,20 @@ class Process final : public Child {
   // If it ends by itself, what it has started lives on until KillOrphans(). A fixture's set-up may
   // start a server for the tests that follow.
   void SpareItsChildren() { spare_children_ = true; }
+  // After it has ended, it counts as running for this long while something that it has started
+  // still has its output open.
+  void AwaitItsOutput(double seconds) { output_patience_ = seconds; }
   void Signal(int number) const;
 
  private:
   static constexpr int kUnreapedSignal = 9;
 
   void Start(const Command& command, int output, int errors);
+  bool IsOutputAwaited();
 
+  std::string output_path_;
+  double output_patience_ = 0;
+  std::optional<double> ended_at_;
   int pid_ = 0;
   bool own_group_ = false;
   bool spare_children_ = false;

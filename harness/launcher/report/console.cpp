@@ -240,6 +240,11 @@ void Console::ShowSummary(const RunReport& report, const Summary& summary) {
                                    ? "1 binary"
                                    : fmt::format("{} binaries", report.finish.split_binaries)));
   }
+  if (report.finish.joined_entries) {
+    terminal_.Line(
+        Color::kDim,
+        "  Several CTest entries shared a process; --isolate gives each its own, as CTest does");
+  }
   for (const std::string& problem : summary.problems) terminal_.Block("gpurig: ", problem);
   if (summary.exit_code == kExitNothingRan && report.tests().empty()) {
     terminal_.Block("gpurig: ", "no test was selected; check the paths, --filter and --tier");

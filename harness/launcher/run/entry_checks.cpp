@@ -47,6 +47,8 @@ bool EntryChecks::FindBuiltProgram(const CtestEntry& entry) {
 
 std::string EntryChecks::FindObstacle(const Binary& binary, const Test& test) {
   const CtestEntry& entry = *test.entry;
+  if (!entry.mistake.empty())
+    return fmt::format("CTest's test {} cannot run: {}", entry.name, entry.mistake);
   for (const std::string& file : entry.required_files) {
     std::error_code ignored;
     if (std::filesystem::exists(std::filesystem::path(entry.directory) / file, ignored)) continue;

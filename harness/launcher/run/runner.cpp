@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "core/text.h"
@@ -209,6 +208,10 @@ void Runner::StartJobs() {
         !std::exchange(binaries_[group.binary].was_split, true)) {
       ++result_.split_binaries;
     }
+    const auto entry_of = [&](std::uint32_t test) { return BinaryOf(lane).tests[test].entry; };
+    const std::vector<std::uint32_t>& tests = active.assignment.tests;
+    result_.joined_entries |=
+        std::ranges::adjacent_find(tests, std::not_equal_to(), entry_of) != tests.end();
     active_.push_back(std::move(active));
   }
 }
@@ -438,7 +441,7 @@ void Runner::Stop(const std::string& reason) {
 
 void Runner::Interrupt(int signal) {
   if (result_.signal == 0) result_.signal = signal;
-  Stop(fmt::format("the run was interrupted by SIG{}", sigabbrev_np(signal)));
+  Stop("the run was interrupted by " + SignalName(signal));
 }
 
 }  // namespace gpurig

@@ -105,11 +105,22 @@ Command BaseCommand(const Assignment& assignment, const Options& options) {
   return command;
 }
 
-// NCCL refuses two ranks on one GPU of one host, so each rank poses as a host of its own.
-void ShareGpuAmongRanks(Environment& environment, int rank) {
+// NCCL refuses two ranks on one card of one host, so each rank poses as a host of its own. It must
+// then not look for NVLink between hosts, nor take a cluster's network plug-in.
+void ShareCardAmongRanks(Environment& environment, int rank) {
   environment["NCCL_HOSTID"] = fmt::format("gpurig-rank-{}", rank);
+  environment["NCCL_MNNVL_ENABLE"] = "0";
+  environment["NCCL_NET"] = "Socket";
   environment["NCCL_SOCKET_IFNAME"] = "lo";
   environment["NCCL_IB_DISABLE"] = "1";
+}
+
+// NCCL tells GPUs apart by their PCI address, which the MIG instances of one card have in common.
+bool RanksMayShareACard(const Assignment& assignment, const Inventory& inventory) {
+  return assignment.placement.kind == DeviceKind::kSplit ||
+         std::ranges::any_of(assignment.devices, [&](int device) {
+           return inventory.devices[device].uuid.starts_with("MIG-");
+         });
 }
 
 std::vector<std::string> Uuids(const std::vector<int>& devices, const Inventory& inventory) {
@@ -155,12 +166,17 @@ WorkerSpec MakeSpec(const Assignment& assignment, const Machine& machine, const 
 std::unique_ptr<Job> StartOwnRanks(const WorkerSpec& spec, const Assignment& assignment,
                                    const Inventory& inventory) {
   const Placement& placement = assignment.placement;
-  const std::vector<std::string> uuids = Uuids(assignment.devices, inventory);
+  const bool share_a_card = RanksMayShareACard(assignment, inventory);
   std::vector<WorkerSpec> ranks(placement.ranks, spec);
   for (int rank = 0; rank < placement.ranks; ++rank) {
     Environment& environment = ranks[rank].command.environment;
-    if (placement.kind == DeviceKind::kReal) environment[kDeviceMask] = uuids[rank];
-    if (placement.kind == DeviceKind::kSplit) ShareGpuAmongRanks(environment, rank);
+    if (share_a_card) ShareCardAmongRanks(environment, rank);
+    if (placement.kind != DeviceKind::kReal) continue;
+    // Its own GPU is device 0. NCCL assumes peer access to a GPU that it cannot see, so the other
+    // ranks' GPUs follow, unless the ranks pose as hosts and never try that.
+    std::vector<std::string> uuids = Uuids(assignment.devices, inventory);
+    std::rotate(uuids.begin(), uuids.begin() + rank, uuids.end());
+    environment[kDeviceMask] = share_a_card ? uuids.front() : Join(uuids, ",");
   }
   return std::make_unique<RanksJob>(std::move(ranks));
 }
@@ -213,11 +229,11 @@ std::unique_ptr<Job> StartJob(const Assignment& assignment, const Machine& machi
     // Each rank sees all of the job's devices, and picks its own, as MPI programs do.
     std::vector<std::string> tool = binary.tool;
     Append(tool, WrapperFor(assignment, options));
-    return std::make_unique<MpiJob>(tool, std::move(spec),
-                                    [kind = placement.kind](Environment& environment, int rank) {
-                                      if (kind == DeviceKind::kSplit)
-                                        ShareGpuAmongRanks(environment, rank);
-                                    });
+    const bool share_a_card = RanksMayShareACard(assignment, machine.inventory);
+    const auto set_up_rank = [share_a_card](Environment& environment, int rank) {
+      if (share_a_card) ShareCardAmongRanks(environment, rank);
+    };
+    return std::make_unique<MpiJob>(tool, std::move(spec), set_up_rank);
   }
   // A test that asks gpurig for ranks has no use for MPI's.
   std::vector<std::string> before = under_mpi ? std::vector<std::string>() : binary.tool;

@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "launcher/model/error.h"
 #include "launcher/process/run_command.h"
+#include "launcher/slurm/gpu_request.h"
 
 namespace gpurig {
 namespace {
@@ -48,21 +49,14 @@ bool JobState::Ended() const {
   return std::ranges::count(kEnds, state) > 0;
 }
 
-bool AsksForGpus(const std::vector<std::string>& sbatch_arguments) {
-  return std::ranges::any_of(sbatch_arguments, [](std::string_view word) {
-    return word.starts_with("--gres=") || word == "--gres" || word.starts_with("--gpus") ||
-           word.starts_with("-G");
-  });
-}
-
 JobArray::JobArray(ArrayRequest request)
     : request_(std::move(request)), environment_(SubmitEnvironment()) {}
 
 bool JobArray::Submit(int gpus, std::string& refusal) {
   // The last of two equal options wins, so the user can change these but not the ones after theirs.
   std::vector<std::string> argv = {"sbatch", "--job-name=" + request_.name, "--no-requeue"};
-  if (gpus > 0) argv.push_back(fmt::format("--gres=gpu:{}", gpus));
   argv.insert(argv.end(), request_.sbatch_arguments.begin(), request_.sbatch_arguments.end());
+  if (gpus > 0) argv.push_back(GresOption(gpus, request_.sbatch_arguments));
   argv.insert(argv.end(), {"--parsable", "--nodes=1", fmt::format("--array=1-{}", request_.jobs),
                            "--output=/dev/null", "--error=/dev/null", request_.script});
   const CommandResult result = Call(std::move(argv));

@@ -25,9 +25,6 @@ struct JobState {
   bool Ended() const;
 };
 
-// Whether the user's arguments ask for GPUs themselves.
-bool AsksForGpus(const std::vector<std::string>& sbatch_arguments);
-
 // Every method throws Interrupted on a signal to the launcher.
 class JobArray {
  public:

@@ -15,6 +15,7 @@
 #include "launcher/process/process.h"
 #include "launcher/process/run_command.h"
 #include "launcher/report/publisher.h"
+#include "launcher/slurm/gpu_request.h"
 #include "launcher/slurm/job_results.h"
 #include "launcher/slurm/job_script.h"
 

@@ -1,6 +1,5 @@
-// The exported CUDA symbols. Each is a stub that saves the argument registers, asks gpurig_route()
-// which function serves the call, and jumps there. So no export needs a declared signature, and
-// the function sees the program as its direct caller.
+// The exported CUDA symbols. Each is a stub that asks gpurig_route() which function serves the
+// call.
 #include <dlfcn.h>
 #include <link.h>
 
@@ -13,10 +12,11 @@
 #include "virtual/api/route.h"
 #include "virtual/backend.h"
 
-#if defined(__x86_64__)
-#define GPURIG_STUB(index) "endbr64\n mov $" #index ", %r11d\n jmp gpurig_enter\n"
+// What all stubs share: it saves the argument registers around the call of their routing function.
 asm(R"(
   .pushsection .text
+  .globl gpurig_enter
+  .hidden gpurig_enter
   .type gpurig_enter, %function
 gpurig_enter:
   .cfi_startproc
@@ -29,8 +29,8 @@ gpurig_enter:
   .irp n, 0, 1, 2, 3, 4, 5, 6, 7
   movups %xmm\n, 16*\n(%rsp)
   .endr
-  mov %r11d, %edi
-  call gpurig_route
+  mov %r11, %rdi
+  call *%r10
   mov %rax, %r11
   .irp n, 0, 1, 2, 3, 4, 5, 6, 7
   movups 16*\n(%rsp), %xmm\n
@@ -45,50 +45,17 @@ gpurig_enter:
   .cfi_endproc
   .popsection
 )");
-#elif defined(__aarch64__)
-#define GPURIG_STUB(index) "hint 34\n mov w17, " #index "\n b gpurig_enter\n"
-asm(R"(
-  .pushsection .text
-  .balign 4
-  .type gpurig_enter, %function
-gpurig_enter:
-  .cfi_startproc
-  stp x29, x30, [sp, -224]!
-  .cfi_def_cfa_offset 224
-  .cfi_offset 29, -224
-  .cfi_offset 30, -216
-  .irp n, 0, 1, 2, 3, 4, 5, 6, 7
-  str x\n, [sp, 16+8*\n]
-  str q\n, [sp, 96+16*\n]
-  .endr
-  str x8, [sp, 80]
-  mov w0, w17
-  bl gpurig_route
-  mov x17, x0
-  .irp n, 0, 1, 2, 3, 4, 5, 6, 7
-  ldr x\n, [sp, 16+8*\n]
-  ldr q\n, [sp, 96+16*\n]
-  .endr
-  ldr x8, [sp, 80]
-  ldp x29, x30, [sp], 224
-  br x17
-  .cfi_endproc
-  .popsection
-)");
-#else
-#error "Virtual devices need x86-64 or AArch64"
-#endif
 
 // The build generates the list. A tool that reads this file alone sees one entry.
 #if __has_include("generated/exports.h")
 #include "generated/exports.h"
+#include "virtual/api/stub.h"
 #else
 #define GPURIG_EXPORTS(X) X(0, cuInit, kDriver)
 #endif
 
-#define GPURIG_DEFINE(index, name, family)                                                      \
-  asm(".pushsection .text\n .balign 16\n .globl " #name "\n .type " #name ", %function\n" #name \
-      ":\n" GPURIG_STUB(index) ".size " #name ", . - " #name "\n .popsection");
+#define GPURIG_DEFINE(index, name, family) \
+  GPURIG_STUB("globl", name, "mov $" #index ", %r11d", gpurig_route)
 GPURIG_EXPORTS(GPURIG_DEFINE)
 
 namespace gpurig::virt {

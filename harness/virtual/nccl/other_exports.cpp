@@ -3,8 +3,7 @@
 // handle.
 #include <fmt/core.h>
 
-#include <cstdint>
-
+#include "virtual/api/stub.h"
 #include "virtual/nccl/real.h"
 #include "virtual/rules/findings.h"
 
@@ -16,9 +15,8 @@
 #endif
 
 namespace gpurig::virt::nccl {
-namespace {
 
-void* OnlyReal(const char* name) {
+extern "C" [[gnu::used]] void* gpurig_route_to_nccl(const char* name) {
   if (Emulated()) {
     Unsupported(
         fmt::format("{} is not supported on emulated devices; run the test on a GPU", name));
@@ -26,21 +24,9 @@ void* OnlyReal(const char* name) {
   return RealFunction(name);
 }
 
-}  // namespace
-
-// No NCCL function takes a floating-point value or more than eight words, or returns more than two.
-// So one signature passes any call on unchanged.
-using Word = std::uintptr_t;
-struct TwoWords {
-  Word low;
-  Word high;
-};
-
-#define GPURIG_OTHER_EXPORT(name)                                                        \
-  extern "C" [[gnu::weak, gnu::visibility("default")]] TwoWords name(                    \
-      Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) {                  \
-    return reinterpret_cast<decltype(&(name))>(OnlyReal(#name))(a, b, c, d, e, f, g, h); \
-  }
-GPURIG_NCCL_EXPORTS(GPURIG_OTHER_EXPORT)
-
 }  // namespace gpurig::virt::nccl
+
+#define GPURIG_OTHER_EXPORT(name)                                                     \
+  asm(".pushsection .rodata\n .Lname_" #name ": .asciz \"" #name "\"\n .popsection"); \
+  GPURIG_STUB("weak", name, "lea .Lname_" #name "(%rip), %r11", gpurig_route_to_nccl)
+GPURIG_NCCL_EXPORTS(GPURIG_OTHER_EXPORT)

@@ -52,10 +52,13 @@ bool WaitsForAnotherThread(pid_t thread, const CpuTimes& threads) {
 
 }  // namespace
 
+// glibc has gettid() only from 2.30 on.
+pid_t ThreadId() { return static_cast<pid_t>(syscall(SYS_gettid)); }
+
 ThreadCensus ThreadWatcher::TakeCensus(const std::set<pid_t>& ignored) {
   CpuTimes threads = ListThreads();
   ThreadCensus census;
-  census.known = threads.erase(gettid()) == 1;
+  census.known = threads.erase(ThreadId()) == 1;
   for (const auto& [thread, cpu_time] : threads) {
     ++census.total;
     if (ignored.contains(thread)) continue;

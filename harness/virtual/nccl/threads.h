@@ -9,6 +9,9 @@
 
 namespace gpurig::virt::nccl {
 
+// The kernel's number for the calling thread.
+pid_t ThreadId();
+
 struct ThreadCensus {
   bool known = false;  // False without /proc.
   int total = 0;

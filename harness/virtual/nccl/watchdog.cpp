@@ -186,7 +186,7 @@ void Watch(const std::shared_ptr<Segment>& segment) {
   PerProcess<Watchdog>().Watch(segment);
 }
 
-Stall::Stall(bool in_stream) : in_stream_(in_stream), thread_(gettid()) {
+Stall::Stall(bool in_stream) : in_stream_(in_stream), thread_(ThreadId()) {
   PerProcess<Watchdog>().Add(this);
 }
 

@@ -15,6 +15,7 @@ if(GPURIG_HAVE_CUDA)
   gpurig_configure_target(context_driver)
   set_target_properties(context_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                         LIBRARY_OUTPUT_DIRECTORY "${gpurig_BINARY_DIR}/subjects/context_driver")
+  gpurig_subject(harness_own_context SOURCES own_context.cpp LIBRARIES gpurig::main context_driver)
   if(GPURIG_BUILD_SUITES)
     include(Mutants.cmake)
   endif()

@@ -20,6 +20,7 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -38,6 +39,12 @@ std::string Variable(const char* name) {
 
 void Sleep(Text seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(std::stod(seconds)));
+}
+
+// Takes this long in the first test of a process that calls it, as CUDA's start does.
+void StartLazily(Text seconds) {
+  static bool started = false;
+  if (!std::exchange(started, true)) Sleep(seconds);
 }
 
 // One line in $LOG: label, test, time, process, devices, seed.
@@ -128,6 +135,8 @@ void Perform(Text action) {
       {"close_descriptors", [](Text) { closefrom(STDERR_FILENO + 1); }},
       {"sleep", Sleep},
       {"log", Log},
+      {"log_variable", [](Text name) { Log(name + "=" + Variable(name.c_str())); }},
+      {"start_lazily", StartLazily},
       {"flood", Flood},
       {"leave_child", LeaveChild},
       {"hand_over_to_copy", HandOverToCopy},

@@ -7,7 +7,8 @@
 extern "C" {
 cudaError_t cublasCreate_v2(void** handle);
 cudaError_t ncclCommInitAll(void** comms, int count, const int* devices);
-cudaError_t ncclCommShrink(void* comm, int* ranks, int count, void** made, void* config, int flags);
+// Not its real signature, but that of a call with many arguments, such as NCCL 2.29's ncclPutSignal.
+cudaError_t ncclCommShrink(void* first, int, int, int, int, int, int, int, int, int, void* last);
 }
 
 namespace {
@@ -127,12 +128,14 @@ TEST(NotRun, NoMemoryForAContext) {
 
 #ifdef WITH_NCCL
 TEST(Nccl, GoesToTheRealLibrary) {
+  int comm = 0;
   int config = 0;
   cudaSetDevice(0);
   EXPECT_OK(ncclCommInitAll(nullptr, 1, nullptr));
-  EXPECT_OK(ncclCommShrink(nullptr, nullptr, 0, nullptr, &config, 0));
+  EXPECT_OK(ncclCommShrink(&comm, 2, 3, 4, 5, 6, 7, 8, 9, 10, &config));
   EXPECT_EQ(Latest("ncclCommInitAll").times, 1);
-  EXPECT_EQ(Latest("ncclCommShrink").first, &config);
+  EXPECT_EQ(Latest("ncclCommShrink").first, &comm);
+  EXPECT_EQ(Latest("ncclCommShrink").second, &config);
 }
 
 TEST(NotRun, NcclRanksOnOneGpu) { ncclCommInitAll(nullptr, 2, nullptr); }

@@ -11,8 +11,9 @@ namespace {
 thread_local cudaError_t last_error = cudaSuccess;
 std::uintptr_t next_address = std::uintptr_t{1} << 40;  // Allocations are adjacent, and never read.
 
-cudaError_t Served(const char* name, bool valid = true, const void* detail = nullptr) {
-  stand_in::Record(name, detail);
+cudaError_t Served(const char* name, bool valid = true, const void* first = nullptr,
+                   const void* second = nullptr) {
+  stand_in::Record(name, first, second);
   return valid ? cudaSuccess : last_error = cudaErrorInvalidDevice;
 }
 
@@ -211,5 +212,6 @@ SERVE(cudaGraphNodeGetParams, (cudaGraphNode_t, cudaGraphNodeParams* p),
 // Libraries with a runtime of their own.
 SERVE(cublasCreate_v2, (void**), true)
 SERVE(ncclCommInitAll, (void**, int, const int*), true)
-SERVE(ncclCommShrink, (void*, int*, int, void**, void* config, int), true, config)
+SERVE(ncclCommShrink, (void* first, int, int, int, int, int, int, int, int, int, void* last), true,
+      first, last)
 // clang-format on
