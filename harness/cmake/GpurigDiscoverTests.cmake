@@ -9,7 +9,7 @@ endfunction()
 
 # The launcher prints one call of this for each test. A name may hold any character, so it never
 # goes into a list.
-function(gpurig_ctest_case test tier gpus disabled)
+function(gpurig_ctest_case test tier gpus disabled sees_all_gpus)
   # CTest would give two tests of one name each other's properties.
   set(name "${gpurig_TEST_PREFIX}${test}")
   while(TRUE)
@@ -28,6 +28,9 @@ function(gpurig_ctest_case test tier gpus disabled)
                        DISABLED ${disabled})
   if(gpus GREATER 0)
     set_tests_properties("${name}" PROPERTIES RESOURCE_GROUPS "${gpus},gpus:1")
+  endif()
+  if(sees_all_gpus)
+    list(APPEND gpurig_ENVIRONMENT GPURIG_CTEST_SEES_ALL_GPUS=1)
   endif()
   gpurig_ctest_describe("${name}")
 endfunction()

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <cstdio>
@@ -9,6 +10,19 @@
 #include "core/text.h"
 
 namespace gpurig {
+namespace {
+
+// Its letters also occur where two words meet, as in "GemmGpu", "GEMMGPU" and "randomgpu".
+bool HasTheWordMgpu(std::string_view name) {
+  const std::string lower = Lowercase(name);
+  for (std::size_t at = lower.find("mgpu"); at != lower.npos; at = lower.find("mgpu", at + 1)) {
+    const auto before = static_cast<unsigned char>(at == 0 ? '.' : name[at - 1]);
+    if ((name[at] == 'M' ? std::isupper(before) : std::isalpha(before)) == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 std::string_view TierName(Tier tier) {
   constexpr std::array<std::string_view, 3> kNames = {"cpu", "single-gpu", "multi-device"};
@@ -20,14 +34,16 @@ std::optional<Tier> ParseTier(std::string_view text) {
   std::erase_if(word, [](char c) { return c == '-' || c == '_' || c == ' '; });
   if (word == "cpu" || word == "cpuonly") return Tier::kCpu;
   if (word == "singlegpu") return Tier::kSingleGpu;
-  if (word == "multidevice" || word == "multigpu") return Tier::kMultiDevice;
+  if (word == "multidevice" || word == "multigpu" || word == "mgpu") return Tier::kMultiDevice;
   return std::nullopt;
 }
 
 std::optional<Tier> TierFromTestName(std::string_view name) {
   const std::string lower = Lowercase(name);
   const auto has = [&](std::string_view word) { return lower.find(word) != std::string::npos; };
-  if (has("multidevice") || has("multigpu")) return Tier::kMultiDevice;
+  if (has("multidevice") || has("multigpu") || has("multi_device") || has("multi_gpu") ||
+      HasTheWordMgpu(name))
+    return Tier::kMultiDevice;
   if (has("singlegpu")) return Tier::kSingleGpu;
   if (has("cpuonly")) return Tier::kCpu;
   return std::nullopt;

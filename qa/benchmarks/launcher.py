@@ -107,6 +107,48 @@ def flood() -> None:
          "under 50 MiB")
 
 
+def with_fake_gpus(count: int) -> dict[str, str]:
+    return {"LD_LIBRARY_PATH": str(BUILD / "subjects/fake_driver"), "FAKE_GPUS": str(count)}
+
+
+def first_and_later_run(gpus: int) -> list[float]:
+    forget_timings()
+    return [run([LAUNCHER, "run", SUBJECT], 0, with_fake_gpus(gpus)).seconds for _ in range(2)]
+
+
+def slow_start() -> None:
+    for what, count, hook, action in [("a lazy start", 20, "", "\tstart_lazily 1"),
+                                      ("SetUpTestSuite", 20, "\tsleep 1", ""),
+                                      ("a lazy start", 2000, "", "\tstart_lazily 1")]:
+        print(f"{count:,} empty tests, 1 s in {what}: against bare, first and later run")
+        for gpus in (0, 1, 2, 8):
+            script(f"@set_up S{hook}", f"@many S.{'SingleGpu' if gpus else 'Cpu'} {count}{action}")
+            bare = run([SUBJECT], 0).seconds
+            show(f"  on {gpus} fake GPUs" if gpus else "  on CPUs",
+                 ", ".join(f"{ours / bare:.2f}x" for ours in first_and_later_run(gpus)),
+                 "at most 1.3x")
+
+
+def uneven_suite() -> None:
+    print("Uneven tests, a lazy start of 0.3 s: against ideal, first and later run")
+    for gpus, count in ((2, 30), (8, 120)):
+        dice = random.Random(1)
+        seconds = [round(dice.expovariate(2.5) + 0.02, 3) for _ in range(count)]
+        script(*(f"S.SingleGpu{i}\tstart_lazily 0.3\tsleep {s}" for i, s in enumerate(seconds)))
+        ideal = 0.3 + max(sum(seconds) / gpus, *seconds)
+        show(f"  {count} on {gpus} fake GPUs",
+             ", ".join(f"{ours / ideal:.2f}x" for ours in first_and_later_run(gpus)),
+             "at most 1.15x")
+
+
+def many_failures() -> None:
+    script(*(f"S.T{i}" + ["\tfail", "", "\tfail", "\tskip why"][i % 4] for i in range(2000)))
+    bare, ours = median_of(
+        5, [[SUBJECT, "--gtest_output=json:bare.json"], [LAUNCHER, "run", SUBJECT]], 1)
+    show("1,000 failures in 2,000 tests: against bare",
+         f"{ours.seconds / bare.seconds:.1f}x ({ours.seconds:.2f} s)")
+
+
 def fake_gpus() -> None:
     dice = random.Random(1)
     tests = [(f"S.{tier}{i}", width, round(min(dice.expovariate(2.5), 2) + 0.02, 3))
@@ -117,10 +159,11 @@ def fake_gpus() -> None:
     # No schedule can beat the GPU time spread evenly, nor the longest test.
     ideal = max(sum(width * seconds for _, width, seconds in tests) / 8,
                 max(seconds for _, _, seconds in tests))
-    env = {"LD_LIBRARY_PATH": str(BUILD / "subjects/fake_driver"), "FAKE_GPUS": "8"}
+    Path("pairs.toml").write_text('[[rule]]\nmatch = "*MultiDevice*"\ndevices = 2\n')
+    command: Command = [LAUNCHER, "run", "--no-skips", "--config=pairs.toml", SUBJECT]
     forget_timings()
     for when in ("first run", "timings known"):
-        seconds = run([LAUNCHER, "run", "--no-skips", SUBJECT], 0, env).seconds
+        seconds = run(command, 0, with_fake_gpus(8)).seconds
         show(f"8 fake GPUs, mixed tiers, {when}: against ideal",
              f"{seconds / ideal:.2f}x ({ideal:.2f} s ideal)", "at most 1.15x")
 
@@ -148,6 +191,9 @@ def main() -> None:
         print(f"{CORES} cores")
         many_tests()
         flood()
+        many_failures()
+        slow_start()
+        uneven_suite()
         fake_gpus()
         real_gpu()
 

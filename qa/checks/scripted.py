@@ -57,3 +57,8 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
+
+
+def rules(rig, **by_pattern):
+    (rig.folder / "gpurig.toml").write_text("".join(
+        f'[[rule]]\nmatch = "*{pattern}*"\n{body}\n' for pattern, body in by_pattern.items()))

@@ -84,8 +84,9 @@ def test_a_launcher_that_goes_wrong_is_an_error(gpurig, body, cause):
 
 def test_each_rank_has_a_gpu(gpurig, ranks):
     write_build(gpurig, entry("ring", MPIEXEC, "-n", 3, TESTS, LABELS="gpu"))
-    assert gpurig.run("build", env=fake_gpus(4)).code == 0
-    assert {len(set(mask.split(","))) for _, _, mask in ranks()} == {3}
+    run = gpurig.run("build", env=fake_gpus(4))
+    assert (run.code, {len(test["devices"]) for test in run.tests.values()}) == (0, {3})
+    assert {len(set(mask.split(","))) for _, _, mask in ranks()} == {4}  # As under CTest.
     assert set(gpurig.run("build", env=fake_gpus(2)).statuses.values()) == {"not_run"}
 
 

@@ -4,15 +4,10 @@ import itertools
 
 import pytest
 
-from scripted import is_alive, log, most_at_once, script, spans, timed, wait_until
+from scripted import is_alive, log, most_at_once, rules, script, spans, timed, wait_until
 from support import fake_gpus
 
 TIERS = ("S.A_CpuOnly", "S.B_SingleGpu", "S.C_MultiDevice")
-
-
-def rules(rig, **by_pattern):
-    (rig.folder / "gpurig.toml").write_text("".join(
-        f'[[rule]]\nmatch = "*{pattern}*"\n{body}\n' for pattern, body in by_pattern.items()))
 
 
 def assert_no_gpu_is_shared(all_spans):
@@ -29,7 +24,8 @@ def test_each_tier_runs_where_it_fits(gpurig, gpus):
         if need > gpus:
             assert test["status"] == "not_run" and "needs" in test["message"]
         else:
-            assert (test["status"], len(set(test["devices"]))) == ("passed", need)
+            count = gpus if "Multi" in name else need
+            assert (test["status"], len(set(test["devices"]))) == ("passed", count)
             assert test["device_kind"] == ("real" if need else "none")
             assert masks[name[2:]] == ",".join(test["devices"])
     assert run.code == 0
@@ -55,6 +51,7 @@ def test_an_untagged_cpu_test_keeps_its_view_of_the_gpus(gpurig):
 
 
 def test_all_gpus_work_and_none_is_shared(gpurig):
+    rules(gpurig, MultiDevice="devices = 2")
     binary = script(gpurig, *[timed(f"S.MultiDevice{i}", 0.3) for i in range(5)],
                     *[timed(f"S.SingleGpu{i}", 0.5 + i % 3 / 10) for i in range(24)])
     assert gpurig.run(binary, env=fake_gpus(8)).code == 0
@@ -97,12 +94,6 @@ def test_peers_come_from_one_island(gpurig):
     gpurig.run(binary, env={**fake_gpus(4), "FAKE_ISLANDS": "0,1,1,2"})
     assert {uuid[:12] for span in spans(gpurig) for uuid in span.devices} == {
         "GPU-00000001", "GPU-00000002"}
-
-
-def test_a_binary_with_a_test_for_each_gpu_runs_them_all(gpurig):
-    env = {**fake_gpus(3), "CUDA_VISIBLE_DEVICES": "0,1,2"}
-    run = gpurig.run(script(gpurig, "@per_gpu"), env=env)
-    assert (run.code, list(run.statuses.values())) == (0, ["passed"] * 3)
 
 
 def test_launchers_take_turns(gpurig):

@@ -176,11 +176,12 @@ def test_endless_output_is_stopped(gpurig):
     assert "8 GiB" in run.tests["S.X"]["message"] and (run.code, others(run)) == (1, {"passed"})
 
 
-def test_a_failure_does_not_spoil_later_tests(gpurig):
-    binary = script(gpurig, ("S.X", "poison a", "fail"), ("S.After", "fail_if_poisons 1"),
-                    ("T.Later", "fail_if_poisons 1"))
-    run = gpurig.run("--jobs=1", binary)
-    assert (run.statuses["S.X"], others(run)) == ("failed", {"passed"})
+def test_a_failure_on_a_gpu_does_not_spoil_later_tests(gpurig):
+    binary = script(gpurig, ("SingleGpu.X", "poison a", "fail"),
+                    ("SingleGpu.After", "fail_if_poisons 1"), ("T.SingleGpu", "fail_if_poisons 1"))
+    run = gpurig.run("--jobs=1", binary, env=fake_gpus(1))
+    assert list(run.statuses.values()).count("passed") == 2
+    assert run.statuses["SingleGpu.X"] == "failed"
 
 
 @ONE_OR_MANY_PROCESSES

@@ -39,11 +39,12 @@ class Experiment {
         machine_(machine),
         options_(options),
         locks_(machine.inventory, Say) {
-    while (locks_.AcquireAll(assignment_.devices).has_value()) {
-      locks_.WaitFor(assignment_.devices);
+    const Demand& demand = assignment_.placement.demand;
+    while (locks_.AcquireAll(demand, assignment_.devices, machine.inventory.devices.size())) {
+      locks_.WaitFor(assignment_.devices, UseOf(demand));
       Pause(0.05);
     }
-    locks_.WaitFor({});
+    locks_.StopWaiting();
   }
 
   Attempt After(const Tests& others) {
@@ -95,8 +96,10 @@ class Experiment {
   int runs_ = 0;
 };
 
-int DeviceCount(const Placement& placement, const Inventory& inventory) {
-  const auto real = std::ssize(ChooseDevices(placement.demand.needs, inventory));
+int DevicesSeen(const Placement& placement, const Inventory& inventory) {
+  const std::vector<int> own = ChooseDevices(placement.demand.needs, inventory);
+  const auto real =
+      own.size() + VisitedGpus(placement.demand, own, inventory.devices.size()).size();
   return std::max(placement.virtual_devices, static_cast<int>(real));
 }
 
@@ -113,8 +116,8 @@ Assignment Suspects(const Plan& plan, const Group& home, std::uint32_t target,
     std::copy_if(
         group.tests.begin(), group.tests.end(), std::back_inserter(suspects.tests),
         [&](std::uint32_t test) { return options.shuffle ? test != target : test < target; });
-    if (suspects.tests.size() > before && DeviceCount(group.placement, machine.inventory) >
-                                              DeviceCount(suspects.placement, machine.inventory)) {
+    if (suspects.tests.size() > before && DevicesSeen(group.placement, machine.inventory) >
+                                              DevicesSeen(suspects.placement, machine.inventory)) {
       suspects.placement = group.placement;
     }
   }

@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "launcher/discover/probe.h"
 #include "launcher/model/error.h"
+#include "launcher/schedule/placement.h"
 
 namespace gpurig {
 namespace {
@@ -27,7 +28,11 @@ std::string CmakeString(std::string_view text) {
 
 // CTest can only count GPUs, and fails a test that asks for more than there are. So a test that
 // cannot run reserves none, and one that just any GPUs will not do for reserves them all.
-std::size_t GpusToReserve(const Needs& needs, const Inventory& inventory) {
+std::size_t GpusToReserve(const TestSettings& settings, const Inventory& inventory) {
+  if (settings.count == DeviceCount::kAsListed) return inventory.devices.size();
+  const Needs needs = settings.count == DeviceCount::kMinimum
+                          ? WithMostGpus(settings.needs, inventory)
+                          : settings.needs;
   const std::size_t count = ChooseDevices(needs, inventory).size();
   const std::size_t all = inventory.devices.size();
   const auto will_do = [&](const DeviceInfo& device) {
@@ -63,9 +68,10 @@ std::string CtestCases(const Catalog& catalog, const Inventory& inventory) {
   for (const Binary& binary : catalog.binaries) {
     for (const Test& test : binary.tests) {
       if (!test.selected) continue;
-      const Needs& needs = binary.settings[test.settings].needs;
-      text += fmt::format("gpurig_ctest_case({} {} {} {})\n", CmakeString(test.name),
-                          TierName(needs.tier()), GpusToReserve(needs, inventory), test.disabled);
+      const TestSettings& settings = binary.settings[test.settings];
+      text += fmt::format("gpurig_ctest_case({} {} {} {} {})\n", CmakeString(test.name),
+                          TierName(settings.needs.tier()), GpusToReserve(settings, inventory),
+                          test.disabled, settings.count == DeviceCount::kUndeclared);
     }
   }
   return text;
@@ -76,7 +82,7 @@ void KeepToCtestGpus() {
   if (ids.empty()) return;
   const Inventory inventory = ProbeDevices();
   if (inventory.state == DriverState::kBroken) throw MachineFault(inventory.reason);
-  std::vector<std::string> uuids;
+  std::vector<bool> reserved(inventory.devices.size());
   for (const std::string& id : ids) {
     const std::optional<std::uint64_t> position = ParseUnsigned(id);
     if (!position || *position >= inventory.devices.size()) {
@@ -85,9 +91,17 @@ void KeepToCtestGpus() {
           "gpurig devices --format ctest",
           id, Counted(inventory.devices.size(), "GPU")));
     }
-    uuids.push_back(inventory.devices[*position].uuid);
+    reserved[*position] = true;
   }
-  setenv("CUDA_VISIBLE_DEVICES", Join(uuids, ",").c_str(), 1);
+  std::vector<std::string> uuids;
+  const auto add = [&](bool is_reserved) {
+    for (std::size_t device = 0; device < reserved.size(); ++device) {
+      if (reserved[device] == is_reserved) uuids.push_back(inventory.devices[device].uuid);
+    }
+  };
+  add(true);
+  if (!CtestVariable("GPURIG_CTEST_SEES_ALL_GPUS").empty()) add(false);
+  setenv(kDeviceMask, Join(uuids, ",").c_str(), 1);
   unsetenv(kGroupCount);  // The ids are positions under the old mask, and would now mislead.
 }
 

@@ -12,7 +12,8 @@ namespace gpurig {
 // GPUS is how many CTest should reserve for it.
 std::string CtestCases(const Catalog& catalog, const Inventory& inventory);
 
-// Where CTest has reserved GPUs for this process, narrows CUDA_VISIBLE_DEVICES to them.
+// Where CTest has reserved GPUs for this process, narrows CUDA_VISIBLE_DEVICES to them. For a test
+// that declares no needs, it only puts them first.
 // Throws UsageError for a resource file that names a GPU which this machine lacks.
 void KeepToCtestGpus();
 

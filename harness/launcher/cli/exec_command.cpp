@@ -61,8 +61,8 @@ int ExecCommand(const VirtualOptions& options, const std::vector<std::string>& p
   }
   Command command{program, CurrentEnvironment()};
   const auto [name, traits] = FindCudaProgram(command);
-  const Placement placement =
-      PlaceTest({.devices = DefaultVirtualDevices(options)}, name, traits, machine, options);
+  const Placement placement = PlaceTest({.devices = DefaultVirtualDevices(options)},
+                                        DeviceCount::kExact, name, traits, machine, options);
   if (!placement.refusal.empty()) {
     fmt::print(stderr, "gpurig: not run: {}\n", placement.refusal);
     return kExitNothingRan;
@@ -77,7 +77,7 @@ int ExecCommand(const VirtualOptions& options, const std::vector<std::string>& p
   }
   if (placement.kind == DeviceKind::kSplit) {
     const int gpu = ChooseDevices(placement.demand.needs, machine.inventory).front();
-    command.environment["CUDA_VISIBLE_DEVICES"] = machine.inventory.devices[gpu].uuid;
+    command.environment[kDeviceMask] = machine.inventory.devices[gpu].uuid;
   }
   if (options.mode == VirtualMode::kAuto) {
     fmt::print(stderr, "gpurig: running on {} devices\n", NameOf(placement.kind));

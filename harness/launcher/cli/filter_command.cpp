@@ -23,11 +23,22 @@ constexpr std::size_t kMaxArgumentBytes = (std::size_t{128} << 10) - sizeof "--g
 using Spellings = std::array<std::string_view, 3>;
 
 // Filters cannot ignore letter case, so each word comes capitalised, in capitals and in lower case.
-void AddSpellings(const Spellings& firsts, const Spellings& seconds,
-                  std::vector<std::string>& out) {
+void AddSpellings(const Spellings& firsts, const Spellings& seconds, std::vector<std::string>& out,
+                  std::string_view between = "") {
   for (const std::string_view first : firsts) {
     for (const std::string_view second : seconds)
-      out.push_back(fmt::format("*{}{}*", first, second));
+      out.push_back(fmt::format("*{}{}{}*", first, between, second));
+  }
+}
+
+// A filter cannot say "not after a letter", so each character that may come before is spelt out.
+void AddMgpuPatterns(std::vector<std::string>& out) {
+  for (const std::string_view word : {"MGPU", "MGpu", "Mgpu", "mgpu"}) {
+    out.push_back(fmt::format("{}*", word));
+    for (const char before : std::string_view("._/0123456789"))
+      out.push_back(fmt::format("*{}{}*", before, word));
+    for (char before = 'a'; word.front() == 'M' && before <= 'z'; ++before)
+      out.push_back(fmt::format("*{}{}*", before, word));
   }
 }
 
@@ -37,8 +48,11 @@ void AddTierPatterns(Tier tier, std::vector<std::string>& out) {
   if (tier == Tier::kCpu) AddSpellings({"Cpu", "CPU", "cpu"}, {"Only", "ONLY", "only"}, out);
   if (tier == Tier::kSingleGpu) AddSpellings({"Single", "SINGLE", "single"}, kGpu, out);
   if (tier == Tier::kMultiDevice) {
-    AddSpellings(kMulti, {"Device", "DEVICE", "device"}, out);
-    AddSpellings(kMulti, kGpu, out);
+    for (const std::string_view between : {"", "_"}) {
+      AddSpellings(kMulti, {"Device", "DEVICE", "device"}, out, between);
+      AddSpellings(kMulti, kGpu, out, between);
+    }
+    AddMgpuPatterns(out);
   }
 }
 

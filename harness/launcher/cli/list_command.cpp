@@ -8,11 +8,11 @@
 #include "launcher/cli/ctest.h"
 #include "launcher/cli/print.h"
 #include "launcher/cli/queries.h"
-#include "launcher/discover/discover.h"
 #include "launcher/discover/probe.h"
 #include "launcher/model/catalog.h"
 #include "launcher/model/error.h"
 #include "launcher/report/escape.h"
+#include "launcher/run/machine.h"
 
 namespace gpurig {
 namespace {
@@ -24,13 +24,15 @@ void PrintWhenLong(std::string& text) {
 }
 
 // What the tier's name does not say already.
-std::string NeedsAsText(const Needs& needs) {
+std::string NeedsAsText(const TestSettings& settings) {
+  const Needs& needs = settings.needs;
   std::vector<std::string> parts;
   const std::string devices = DescribeNeeds(needs);
   if (needs.devices > 1 || devices != DescribeNeeds(NeedsOfTier(needs.tier()))) {
     parts.push_back(devices);
   }
   if (needs.all_devices) parts.emplace_back("all devices");
+  if (settings.count != DeviceCount::kExact) parts.emplace_back("sees all GPUs");
   if (needs.exclusive) parts.emplace_back("exclusive");
   if (needs.timeout_seconds > 0)
     parts.push_back(fmt::format("timeout {:g} s", needs.timeout_seconds));
@@ -43,8 +45,7 @@ void ListAsText(const Catalog& catalog) {
   for (const Binary& binary : catalog.binaries) {
     std::vector<std::string> needs;
     needs.reserve(binary.settings.size());
-    for (const TestSettings& settings : binary.settings)
-      needs.push_back(NeedsAsText(settings.needs));
+    for (const TestSettings& settings : binary.settings) needs.push_back(NeedsAsText(settings));
     bool named = false;
     for (const Test& test : binary.tests) {
       if (!test.selected) continue;
@@ -66,10 +67,11 @@ std::string SettingsAsJson(const TestSettings& settings) {
   return fmt::format(
       R"("tier": "{}", "needs": {{"devices": {}, "all_devices": {}, "peer_access": {}, )"
       R"("memory_bytes": {}, "compute_capability": "{}.{}", "exclusive": {}, "real_hardware": {}, )"
-      R"("timeout_seconds": {}, "ranks": {}}})",
+      R"("timeout_seconds": {}, "ranks": {}}}, "sees_all_gpus": {})",
       TierName(needs.tier()), needs.devices, needs.all_devices, needs.peer_access,
       needs.memory_bytes, needs.compute_capability / 10, needs.compute_capability % 10,
-      needs.exclusive, needs.real_hardware, needs.timeout_seconds, needs.ranks);
+      needs.exclusive, needs.real_hardware, needs.timeout_seconds, needs.ranks,
+      settings.count != DeviceCount::kExact);
 }
 
 void ListAsJson(const Catalog& catalog) {
@@ -100,10 +102,12 @@ void ListAsJson(const Catalog& catalog) {
 }  // namespace
 
 int ListCommand(const Options& options, OutputFormat format) {
-  const Catalog catalog = Discover(options);
+  Machine machine;
+  if (format == OutputFormat::kCtest) machine.inventory = ProbeDevices();
+  const Catalog catalog = DiscoverFor(machine, options);
   if (format == OutputFormat::kText) ListAsText(catalog);
   if (format == OutputFormat::kJson) ListAsJson(catalog);
-  if (format == OutputFormat::kCtest) PrintAnswer(CtestCases(catalog, ProbeDevices()));
+  if (format == OutputFormat::kCtest) PrintAnswer(CtestCases(catalog, machine.inventory));
   PrintErrors(catalog.errors);
   return catalog.errors.empty() ? kExitPassed : kExitFailed;
 }

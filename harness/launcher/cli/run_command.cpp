@@ -100,7 +100,8 @@ int RunTestsCommand(const Options& options) {
   if (!result.machine_fault.empty()) Abandon(plan, catalog, result.machine_fault);
   WarnOfBlockingLaunches(plan, catalog);
 
-  const std::unique_ptr<Reporter> history = MakeHistoryRecorder(catalog);
+  std::vector<LearntTimes> learnt;
+  const std::unique_ptr<Reporter> history = MakeHistoryRecorder(catalog, learnt);
   Broadcast reporter({history.get(), reporters.get()});
   run.inventory = machine.inventory;
   run.test_count = plan.test_count;
@@ -110,7 +111,9 @@ int RunTestsCommand(const Options& options) {
   for (const RunError& error : catalog.errors) reporter.OnError(error);
   for (const TestRecord& record : std::exchange(plan.settled, {})) reporter.OnTest(record);
   if (!plan.groups.empty()) {
-    result = Runner({options, machine, catalog, reporter, run.seed, started}, plan.groups).Run();
+    Runner runner({options, machine, catalog, reporter, run.seed, started}, plan.groups);
+    result = runner.Run();
+    learnt = runner.Learnt();
   }
   result.seconds = Now() - started;
   reporter.OnFinish(result);

@@ -10,7 +10,16 @@
 namespace gpurig {
 namespace {
 
+// A rule that says which GPUs will do is a declaration, but only a number outranks a word in the
+// name. Other keys, such as a time limit, never take GPUs away.
+bool MakesCountExact(const Rule& rule, DeviceCount count) {
+  if (rule.devices || rule.ranks || rule.all_devices) return true;
+  if (count == DeviceCount::kMinimum) return rule.tier && rule.tier != Tier::kMultiDevice;
+  return rule.tier || rule.AsksForGpu();
+}
+
 void ApplyDeviceCount(const Rule& rule, TestSettings& settings) {
+  if (MakesCountExact(rule, settings.count)) settings.count = DeviceCount::kExact;
   Needs& needs = settings.needs;
   int devices = needs.devices;
   if (rule.tier && *rule.tier != needs.tier()) devices = NeedsOfTier(*rule.tier).devices;
@@ -50,10 +59,10 @@ void ApplyRule(const Rule& rule, int number, TestSettings& settings) {
 std::string Fingerprint(const TestSettings& settings) {
   std::string text = EncodeNeeds(settings.needs) + (settings.hide_gpus ? " hidden " : " ") +
                      Join(settings.expected_findings, ",");
-  text +=
-      fmt::format(" {} {} {} {} {} {}", settings.may_not_run, settings.mpi_ranks, settings.serial,
-                  settings.entry_seconds, static_cast<const void*>(settings.terms),
-                  static_cast<const void*>(settings.process_owner));
+  text += fmt::format(" {} {} {} {} {} {} {}", static_cast<int>(settings.count),
+                      settings.may_not_run, settings.mpi_ranks, settings.serial,
+                      settings.entry_seconds, static_cast<const void*>(settings.terms),
+                      static_cast<const void*>(settings.process_owner));
   for (const auto& [name, value] : settings.environment) text += '\0' + name + '=' + value;
   return text;
 }
@@ -107,8 +116,8 @@ std::uint32_t Classifier::Classify(const ListedTest& test, const Origin& origin)
     }
   }
   const std::optional<Tier> named = test.tag < 0 ? TierFromTestName(test.name) : std::nullopt;
-  const auto [known, is_new] = by_sources_.try_emplace(
-      Sources{test.tag, named, HintsOf(origin), std::move(matching), origin.environment});
+  const auto [known, is_new] = by_sources_.try_emplace(Sources{
+      test.tag, test.count, named, HintsOf(origin), std::move(matching), origin.environment});
   if (is_new) {
     TestSettings settings = Combine(known->first);
     const auto [same, is_distinct] = by_content_.emplace(Fingerprint(settings), by_content_.size());
@@ -119,7 +128,7 @@ std::uint32_t Classifier::Classify(const ListedTest& test, const Origin& origin)
 }
 
 TestSettings Classifier::Combine(const Sources& sources) const {
-  const auto& [tag, named, entry, rules, environment] = sources;
+  const auto& [tag, listed_count, named, entry, rules, environment] = sources;
   TestSettings settings{.environment = ResourceVariables(*entry.terms),
                         .serial = entry.needs_one_process ? -1 : 0,
                         .mpi_ranks = entry.mpi_ranks,
@@ -129,6 +138,8 @@ TestSettings Classifier::Combine(const Sources& sources) const {
   Needs& needs = settings.needs;
   needs.devices = CountDevices(entry, named, binary_.traits.uses_cuda);
   if (tag >= 0) needs = tags_[tag];
+  settings.count = tag >= 0 ? listed_count : KindOfCount(entry, named);
+  if (entry.devices) settings.count = DeviceCount::kExact;
   settings.hide_gpus =
       (tag >= 0 || named || entry.tier || entry.devices == 0) && needs.devices == 0;
   if (settings.entry_seconds > 0 &&
@@ -142,7 +153,9 @@ TestSettings Classifier::Combine(const Sources& sources) const {
     ApplyRule(config_.rules[index], static_cast<int>(index) + 1, settings);
   if (settings.needs.devices == 0) {
     settings.needs = {.timeout_seconds = settings.needs.timeout_seconds};
+    settings.count = DeviceCount::kExact;
   }
+  if (listed_count == DeviceCount::kAsListed) settings.count = listed_count;
   return settings;
 }
 

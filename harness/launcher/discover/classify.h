@@ -40,7 +40,8 @@ class Classifier {
   // All that a test's settings follow from.
   struct Sources {
     int tag = -1;
-    std::optional<Tier> named;  // The tier that its name claims.
+    DeviceCount count = DeviceCount::kExact;  // As in ListedTest.
+    std::optional<Tier> named;                // The tier that its name claims.
     EntryHints entry;
     std::vector<std::size_t> rules;  // Those that match.
     Environment environment;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <deque>
 #include <filesystem>
 #include <set>
@@ -34,6 +35,8 @@ class CommandBinary {
     ListedTest listed{.name = DistinctName(entry)};
     if (cases.needs.devices > 0) {
       listed.tag = static_cast<int>(tags_.size());
+      // An entry that runs as written makes its own cases, from whichever GPUs it sees.
+      listed.count = std::min(cases.count, DeviceCount::kMinimum);
       tags_.push_back(cases.needs);
     }
     Test test{.name = listed.name, .entry = &entry};

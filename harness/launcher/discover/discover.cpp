@@ -5,62 +5,19 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
-#include <numeric>
 #include <set>
 
-#include "core/protocol.h"
 #include "core/text.h"
 #include "launcher/config/config.h"
 #include "launcher/config/values.h"
 #include "launcher/discover/command_binaries.h"
 #include "launcher/discover/googletest_binaries.h"
 #include "launcher/discover/history.h"
-#include "launcher/discover/libraries.h"
 #include "launcher/discover/shard.h"
 #include "launcher/model/error.h"
-#include "launcher/model/mpi_command.h"
-#include "launcher/process/files.h"
-#include "launcher/process/mpi_rank.h"
 
 namespace gpurig {
 namespace {
-
-// A program linked with -lcuda cannot even start without a driver. The empty stand-in that comes
-// with virtual devices lets it list its tests and run its CPU tests. Returns the variable for that.
-Environment StandInForMissingDriver(const Binary& binary) {
-  const Command& command = binary.command;
-  const auto is_missing_driver = [](const SharedLibrary& library) {
-    return library.name == "libcuda.so.1" && library.path.empty();
-  };
-  if (!binary.traits.uses_cuda ||
-      std::ranges::none_of(LoadedLibraries(command.argv[0], command.environment),
-                           is_missing_driver)) {
-    return {};
-  }
-  const auto inherited = command.environment.find("LD_LIBRARY_PATH");
-  std::string folders = inherited == command.environment.end() ? "" : inherited->second;
-  if (!folders.empty()) folders += ':';
-  folders += std::filesystem::path(LauncherPath()).parent_path().parent_path() / "lib/gpurig";
-  return {{"LD_LIBRARY_PATH", folders}};
-}
-
-Command ListingCommand(const Binary& binary) {
-  Command command = binary.command;
-  const std::vector<std::string> tool =
-      FindMpiCommand(binary.tool) ? WithRankProcess(binary.tool, std::string(kListingRanks))
-                                  : binary.tool;
-  command.argv.insert(command.argv.begin(), tool.begin(), tool.end());
-  for (const auto& [name, value] : StandInForMissingDriver(binary))
-    command.environment[name] = value;
-  return command;
-}
-
-void LetCpuTestsStartWithoutDriver(Binary& binary) {
-  const Environment stand_in = StandInForMissingDriver(binary);
-  for (TestSettings& settings : binary.settings) {
-    if (settings.hide_gpus) settings.environment.insert(stand_in.begin(), stand_in.end());
-  }
-}
 
 bool MayBeAFixture(const Registration& registration) {
   const CtestEntry* entry = registration.entry();
@@ -69,10 +26,10 @@ bool MayBeAFixture(const Registration& registration) {
 
 class Discovery {
  public:
-  Discovery(const Options& options, const ListingHook& hook)
+  Discovery(const Options& options, const ListingViews& views)
       : options_(options),
         only_(options.selection.binary),
-        hook_(hook),
+        views_(views),
         config_(LoadConfig(options.config_file)) {}
 
   Catalog Run() && {
@@ -148,11 +105,8 @@ class Discovery {
     for (const Invocation& invocation : invocations_)
       described_.push_back(DescribeBinary(invocation, config_, options_));
     listed_.resize(invocations_.size());
-    std::vector<std::size_t> all(invocations_.size());
-    std::iota(all.begin(), all.end(), 0);
-    // One that meets an unsupported call before main() is listed again without virtual devices, so
-    // that its tests can be reported as not run.
-    List(List(all, static_cast<bool>(hook_)), false);
+    ListBinaries(described_, views_, options_,
+                 [&](std::size_t index, Listing listing) { Take(index, std::move(listing)); });
     for (std::vector<Binary>& binaries : listed_) {
       for (Binary& binary : binaries) {
         const auto registered = std::ranges::find_if(binary.tests, &Test::entry);
@@ -160,28 +114,6 @@ class Discovery {
         AddBinary(std::move(binary), label);
       }
     }
-  }
-
-  // Returns those that virtual devices kept from answering.
-  std::vector<std::size_t> List(const std::vector<std::size_t>& indices, bool with_hook) {
-    std::vector<Command> commands;
-    for (const std::size_t index : indices) {
-      commands.push_back(ListingCommand(described_[index]));
-      if (with_hook) hook_(described_[index], commands.back().environment);
-    }
-    std::vector<std::size_t> refused;
-    const auto take = [&](std::size_t position, Listing listing) {
-      const bool unsupported =
-          !listing.error.empty() && listing.status.code == protocol::kUnsupportedExitCode;
-      if (unsupported && with_hook) {
-        refused.push_back(indices[position]);
-      } else {
-        Take(indices[position], std::move(listing));
-      }
-    };
-    ListTests(commands, options_.timeout_seconds, options_.jobs > 0 ? options_.jobs : CoreCount(),
-              take);
-    return refused;
   }
 
   void Take(std::size_t index, Listing listing) {
@@ -251,6 +183,18 @@ class Discovery {
                     Counted(count, "test"), first.program.name));
   }
 
+  void WarnOfRanksThatDependOnGpus(const Binary& binary) {
+    const auto test = std::ranges::find_if(binary.tests, [&](const Test& one) {
+      return one.selected && binary.settings[one.settings].count == DeviceCount::kAsListed &&
+             binary.settings[one.settings].needs.ranks > 0;
+    });
+    if (test == binary.tests.end()) return;
+    catalog_.warnings.push_back(fmt::format(
+        "cases such as {} of {} depend on the visible GPUs, but each rank sees its own, so they "
+        "may run with other parameters than were listed",
+        test->name, binary.name));
+  }
+
   // The first binary of a program goes by its name, and the others add `label`.
   void AddBinary(Binary binary, std::string label) {
     std::ranges::replace(label, '/', '_');  // What follows the last '/' names a binary.
@@ -258,12 +202,13 @@ class Discovery {
     for (; !names_.insert(binary.name).second; label += '+')
       binary.name = fmt::format("{} ({})", program, label);
     LetCpuTestsStartWithoutDriver(binary);
+    WarnOfRanksThatDependOnGpus(binary);
     catalog_.binaries.push_back(std::move(binary));
   }
 
   const Options& options_;
   const std::string& only_;
-  const ListingHook& hook_;
+  const ListingViews& views_;
   const Config config_;
   Catalog catalog_;
   std::vector<KnownEntry> entries_;
@@ -277,22 +222,8 @@ class Discovery {
 
 }  // namespace
 
-Catalog Discover(const Options& options, const ListingHook& hook) {
-  return Discovery(options, hook).Run();
-}
-
-std::string FindNewlyListedTest(const Binary& binary, double timeout_seconds) {
-  std::set<std::string_view> known;
-  for (const Test& test : binary.tests) known.insert(test.name);
-  std::string found;
-  ListTests({ListingCommand(binary)}, timeout_seconds, 1,
-            [&](std::size_t /*index*/, const Listing& listing) {
-              for (const ListedTest& test : listing.tests) {
-                if (!known.contains(test.name) && !test.name.starts_with(kVerificationSuite))
-                  found = test.name;
-              }
-            });
-  return found;
+Catalog Discover(const Options& options, const ListingViews& views) {
+  return Discovery(options, views).Run();
 }
 
 void Warn(const std::string& text) { std::fprintf(stderr, "gpurig: warning: %s\n", text.c_str()); }

@@ -14,11 +14,10 @@ namespace gpurig {
 namespace {
 
 std::optional<int> DevicesInOwnMask(const KnownEntry& known) {
-  constexpr const char* kMask = "CUDA_VISIBLE_DEVICES";
   if (const Environment own = ChangeEnvironment({}, known.command.environment);
-      own.contains(kMask)) {
+      own.contains(kDeviceMask)) {
     // The driver stops at the first id that is none.
-    const std::vector<std::string_view> ids = Split(own.at(kMask), ',');
+    const std::vector<std::string_view> ids = Split(own.at(kDeviceMask), ',');
     const auto is_id = [](std::string_view id) {
       return ParseUnsigned(Trim(id)) || id.starts_with("GPU-") || id.starts_with("MIG-");
     };
@@ -69,6 +68,13 @@ int CountDevices(const EntryHints& hints, std::optional<Tier> named, bool uses_c
   if (hints.devices) return std::max(*hints.devices, named ? least : 1);
   if (tier && tier != Tier::kMultiDevice) return NeedsOfTier(*tier).devices;
   return std::max(least, hints.mpi_ranks);
+}
+
+DeviceCount KindOfCount(const EntryHints& hints, std::optional<Tier> named) {
+  const std::optional<Tier> tier = named ? named : hints.tier;
+  if (hints.devices) return DeviceCount::kExact;
+  if (!tier) return DeviceCount::kUndeclared;
+  return tier == Tier::kMultiDevice ? DeviceCount::kMinimum : DeviceCount::kExact;
 }
 
 Environment ResourceVariables(const EntryTerms& terms) {

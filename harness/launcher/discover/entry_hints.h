@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "launcher/discover/ctest_builds.h"
+#include "launcher/model/catalog.h"
 
 namespace gpurig {
 
@@ -28,6 +29,7 @@ EntryHints ReadHints(const KnownEntry* known, bool has_several_tests,
 
 // For a test without a tag. `named` is the tier that its own name claims.
 int CountDevices(const EntryHints& hints, std::optional<Tier> named, bool uses_cuda);
+DeviceCount KindOfCount(const EntryHints& hints, std::optional<Tier> named);
 
 // The variables in which CTest hands out resources. GPUs go by their ordinals in the process.
 Environment ResourceVariables(const EntryTerms& terms);

@@ -94,6 +94,7 @@ class TestAdder {
         scratch_classifier_.Classify(listed, {one.known, {}, false, one.entry()->argv});
     const Needs& needs = scratch_.settings[settings].needs;
     if (needs.ranks == 0) known->needs = Covering(known->needs, needs);
+    known->count = std::max(known->count, scratch_.settings[settings].count);
     known->any_selected |= selector_.SelectsName(listed.name);
   }
 

@@ -14,7 +14,8 @@ namespace gpurig {
 
 // What a listing has told about an entry that runs as written.
 struct EntryCases {
-  Needs needs;                // Of the most demanding.
+  Needs needs;  // Of the most demanding.
+  DeviceCount count = DeviceCount::kExact;
   bool any_selected = false;  // By its name.
 };
 

@@ -33,6 +33,16 @@ struct HistoryEntry {
 
 using History = std::vector<HistoryEntry>;
 
+// Calls `visit` with the key and the value of each start time. They are stored as entries whose
+// names no test can have.
+template <class Visit>
+void ForEachStartTime(StartTimes& times, Visit visit) {
+  for (std::size_t tier = 0; tier < times.size(); ++tier) {
+    visit(StableHash("start in tests", tier), times.at(tier).in_tests);
+    visit(StableHash("start outside tests", tier), times.at(tier).outside_tests);
+  }
+}
+
 fs::path StateFolder() {
   const auto variable = [](const char* name) {
     const char* value = std::getenv(name);
@@ -64,7 +74,8 @@ History LoadHistory(const fs::path& path) {
   const std::size_t overhead = kHistoryHeader.size() + Seal("").size();
   std::error_code error;
   const std::uintmax_t size = fs::file_size(path, error);
-  if (error || size <= overhead || size > overhead + kMaxTests * sizeof(HistoryEntry)) return {};
+  if (error || size <= overhead || size > overhead + 2 * kMaxTests * sizeof(HistoryEntry))
+    return {};
   const std::string bytes = ReadExcerpt(path, size);
   if (bytes.size() != size || !bytes.starts_with(kHistoryHeader) ||
       !bytes.ends_with(Seal(std::string_view(bytes).substr(0, size - Seal("").size())))) {
@@ -98,7 +109,8 @@ const HistoryEntry* FindEntry(const History& history, std::uint64_t key) {
 
 class HistoryRecorder : public Reporter {
  public:
-  explicit HistoryRecorder(const Catalog& catalog) : catalog_(catalog) {}
+  HistoryRecorder(const Catalog& catalog, const std::vector<LearntTimes>& learnt)
+      : catalog_(catalog), learnt_(learnt) {}
 
   void OnTest(const TestRecord& test) override {
     if (test.status == Status::kDisabled) return;
@@ -116,10 +128,13 @@ class HistoryRecorder : public Reporter {
   void OnError(const RunError& error) override { outcomes_[error.binary].has_error = true; }
 
   void OnFinish(const RunFinished& /*run*/) override {
-    for (const Binary& binary : catalog_.binaries) {
+    for (std::size_t number = 0; number < catalog_.binaries.size(); ++number) {
+      const Binary& binary = catalog_.binaries[number];
       const auto outcome = outcomes_.find(binary.name);
       const fs::path path = HistoryPath(binary);
-      if (outcome != outcomes_.end() && !path.empty()) Update(binary, outcome->second, path);
+      if (outcome == outcomes_.end() || path.empty()) continue;
+      Update(binary, outcome->second,
+             learnt_.empty() ? LearntTimes{binary.start_times} : learnt_[number], path);
     }
   }
 
@@ -132,7 +147,8 @@ class HistoryRecorder : public Reporter {
   };
 
   // Tests that did not run keep their entries, and tests that no longer exist lose them.
-  static void Update(const Binary& binary, Outcome& outcome, const fs::path& path) {
+  static void Update(const Binary& binary, Outcome& outcome, LearntTimes learnt,
+                     const fs::path& path) {
     // When a binary fails outside its tests, only running some shows whether it still does: those
     // that the failure cut off, or else all that ran.
     const bool blame_all = !outcome.has_failed_test && outcome.cut_off.empty();
@@ -147,11 +163,16 @@ class HistoryRecorder : public Reporter {
       updated.push_back(entry == nullptr ? HistoryEntry{key} : *entry);
       if (outcome.has_error && blamed) updated.back().failed = 1;
     }
+    for (const auto& [test, seconds] : learnt.own_seconds) updated[test].seconds = seconds;
+    ForEachStartTime(learnt.starts, [&](std::uint64_t key, float seconds) {
+      if (seconds >= 0) updated.push_back({key, seconds});
+    });
     std::sort(updated.begin(), updated.end());
     SaveHistory(path, updated);
   }
 
   const Catalog& catalog_;
+  const std::vector<LearntTimes>& learnt_;
   std::map<std::string, Outcome> outcomes_;
 };
 
@@ -159,6 +180,9 @@ class HistoryRecorder : public Reporter {
 
 void ApplyHistory(bool only_failed, Binary& binary) {
   const History history = LoadHistory(HistoryPath(binary));
+  ForEachStartTime(binary.start_times, [&](std::uint64_t key, float& seconds) {
+    if (const HistoryEntry* entry = FindEntry(history, key)) seconds = entry->seconds;
+  });
   for (Test& test : binary.tests) {
     const HistoryEntry* entry =
         history.empty() ? nullptr : FindEntry(history, StableHash(test.name));
@@ -167,8 +191,9 @@ void ApplyHistory(bool only_failed, Binary& binary) {
   }
 }
 
-std::unique_ptr<Reporter> MakeHistoryRecorder(const Catalog& catalog) {
-  return std::make_unique<HistoryRecorder>(catalog);
+std::unique_ptr<Reporter> MakeHistoryRecorder(const Catalog& catalog,
+                                              const std::vector<LearntTimes>& learnt) {
+  return std::make_unique<HistoryRecorder>(catalog, learnt);
 }
 
 }  // namespace gpurig

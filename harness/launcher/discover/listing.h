@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "gpurig/needs.h"
-#include "launcher/model/command.h"
+#include "launcher/model/catalog.h"
 
 namespace gpurig {
 
@@ -20,9 +20,11 @@ inline constexpr std::string_view kVerificationSuite = "GoogleTestVerification."
 struct ListedTest {
   std::string name;
   int line = 0;
-  int tag = -1;           // Index into Listing::tags; negative for a test without one.
-  bool disabled = false;  // By its name.
-  bool opt_in = false;    // The program's main() has a default filter that leaves it out.
+  int tag = -1;  // Index into Listing::tags; negative for a test without one.
+  DeviceCount count = DeviceCount::kExact;  // That of its tag, or else kAsListed.
+  std::uint64_t parameter = 0;              // The hash of its parameter as GoogleTest prints it.
+  bool disabled = false;                    // By its name.
+  bool opt_in = false;  // The program's main() has a default filter that leaves it out.
 };
 
 struct Listing {

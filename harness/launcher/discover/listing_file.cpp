@@ -6,9 +6,11 @@
 #include <charconv>
 #include <fstream>
 #include <map>
+#include <utility>
 
 #include "core/needs.h"
 #include "core/text.h"
+#include "launcher/discover/stable_hash.h"
 
 namespace gpurig {
 namespace {
@@ -104,6 +106,7 @@ std::optional<std::size_t> ReadListing(const std::string& json_path, const std::
   std::size_t total = 0;
   int depth = kOutside;
   int line = 0;
+  std::uint64_t parameter = 0;
   std::string suite;
   std::string name;
   std::string file;
@@ -119,10 +122,13 @@ std::optional<std::size_t> ReadListing(const std::string& json_path, const std::
       test.name.reserve(suite.size() + 1 + name.size());
       test.name.append(suite).append(".").append(name);
       test.line = line;
+      test.parameter = std::exchange(parameter, 0);
       test.tag = tags.empty() ? -1 : tags.Find(name, file, line);
       test.disabled = IsDisabledName(suite) || IsDisabledName(name);
     } else if (Consume(text, R"("name": ")")) {
       Unescape(text, depth == kInTest ? name : suite);
+    } else if (Consume(text, R"("value_param": )")) {
+      parameter = StableHash(text);
     } else if (Consume(text, R"("line": )")) {
       ReadNumber(text, line);
     } else if (!tags.empty() && Consume(text, R"("file": ")")) {

@@ -20,7 +20,6 @@ namespace {
 
 // Without the persistence daemon, the driver takes a second or two to wake each GPU.
 constexpr double kDefaultProbeSeconds = 30;
-constexpr const char* kMask = "CUDA_VISIBLE_DEVICES";
 
 double ProbeSeconds() {
   const char* text = std::getenv("GPURIG_PROBE_TIMEOUT");
@@ -55,7 +54,7 @@ Inventory ProbeUnder(const Environment& environment) {
 
 // Only the driver knows what a mask means, so it is asked again without one.
 std::string WhyNoDevices(Environment environment) {
-  const auto mask = environment.extract(kMask);
+  const auto mask = environment.extract(kDeviceMask);
   const Inventory unmasked = ProbeUnder(environment);
   if (unmasked.state == DriverState::kNoDevices) {
     return "the NVIDIA driver finds no GPU, with or without CUDA_VISIBLE_DEVICES";
@@ -86,7 +85,7 @@ void SettleIds(std::string_view mask, std::vector<DeviceInfo>& devices) {
 Inventory ProbeDevices() {
   const Environment environment = CurrentEnvironment();
   Inventory inventory = ProbeUnder(environment);
-  const auto mask = environment.find(kMask);
+  const auto mask = environment.find(kDeviceMask);
   const bool masked = mask != environment.end();
   if (inventory.state == DriverState::kNoDevices && masked) {
     inventory.reason = WhyNoDevices(environment);

@@ -37,8 +37,8 @@ Descriptor OpenShared(const std::string& path) {
 }
 
 // A file that cannot be locked at all stands in nobody's way.
-bool TryLock(const Descriptor& file) {
-  return flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+bool TryLock(const Descriptor& file, int mode) {
+  return flock(file.get(), mode | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
 void Unlock(const Descriptor& file) { flock(file.get(), LOCK_UN); }
@@ -56,9 +56,11 @@ GpuLocks::Gpu& GpuLocks::Open(int device) {
   std::string name = gpu.uuid;
   std::replace(name.begin(), name.end(), '/', '_');  // Old MIG ids have slashes.
   const std::string stem = fmt::format("{}/gpurig-{}", LockFolder(), name);
-  gpu.turn = OpenShared(stem + ".turn");
-  gpu.lock = OpenShared(stem + ".lock");
-  if (!gpu.lock) {
+  gpu.work.turn = OpenShared(stem + ".turn");
+  gpu.visit.turn = OpenShared(stem + ".visit-turn");
+  gpu.visit.file = OpenShared(stem + ".visit");
+  gpu.work.file = OpenShared(stem + ".lock");
+  if (!gpu.work.file) {
     notice_(fmt::format(
         "cannot open {}.lock: {}; other launchers may use this GPU at the same time; set "
         "GPURIG_LOCK_DIR to a folder that all can write",
@@ -67,35 +69,49 @@ GpuLocks::Gpu& GpuLocks::Open(int device) {
   return gpu;
 }
 
-bool GpuLocks::Acquire(int device) {
-  Gpu& gpu = Open(device);
-  if (!gpu.has_turn && !TryLock(gpu.turn)) return false;
-  const bool acquired = gpu.users > 0 || TryLock(gpu.lock);
-  if (!gpu.has_turn) Unlock(gpu.turn);
-  gpu.users += acquired;
+bool GpuLocks::Lock::Acquire(int flock_mode) {
+  if (!has_turn && !TryLock(turn, flock_mode)) return false;
+  const bool acquired = users > 0 || TryLock(file, flock_mode);
+  if (!has_turn) Unlock(turn);
+  users += acquired;
   return acquired;
 }
 
-void GpuLocks::Release(int device) {
-  Gpu& gpu = gpus_[device];
-  if (--gpu.users == 0) Unlock(gpu.lock);
+void GpuLocks::Lock::Release() {
+  if (--users == 0) Unlock(file);
 }
 
-void GpuLocks::WaitFor(const std::vector<int>& devices) {
+bool GpuLocks::Lock::WantTurn(bool wanted) {
+  if (has_turn && !wanted) Unlock(turn);
+  has_turn = wanted && (has_turn || TryLock(turn, LOCK_EX));
+  return has_turn;
+}
+
+// The scheduler never has a visitor and an exclusive test at once, so `visit` has one mode.
+bool GpuLocks::Acquire(int device, GpuUse use) {
+  Gpu& gpu = Open(device);
+  if (use == GpuUse::kVisit) return gpu.visit.Acquire(LOCK_SH);
+  if (!gpu.work.Acquire(LOCK_EX)) return false;
+  if (use == GpuUse::kWork || gpu.visit.Acquire(LOCK_EX)) return true;
+  gpu.work.Release();
+  return false;
+}
+
+void GpuLocks::Release(int device, GpuUse use) {
+  if (use != GpuUse::kWork) gpus_[device].visit.Release();
+  if (use != GpuUse::kVisit) gpus_[device].work.Release();
+}
+
+void GpuLocks::WaitFor(const std::vector<int>& devices, GpuUse use) {
   waiting_ = !devices.empty();
   std::vector<int> order = devices;
   std::sort(order.begin(), order.end(),
             [&](int a, int b) { return gpus_[a].uuid < gpus_[b].uuid; });
-  const auto end = std::find_if(order.begin(), order.end(), [&](int device) {
-    Gpu& gpu = Open(device);
-    gpu.has_turn = gpu.has_turn || TryLock(gpu.turn);
-    return !gpu.has_turn;
-  });
+  const auto end = std::find_if(order.begin(), order.end(),
+                                [&](int device) { return !Open(device).work.WantTurn(true); });
   for (int device = 0; device < std::ssize(gpus_); ++device) {
-    if (std::find(order.begin(), end, device) == end &&
-        std::exchange(gpus_[device].has_turn, false)) {
-      Unlock(gpus_[device].turn);
-    }
+    const bool has_turn = gpus_[device].work.WantTurn(std::find(order.begin(), end, device) != end);
+    gpus_[device].visit.WantTurn(has_turn && end == order.end() && use == GpuUse::kExclusive);
   }
 
   std::vector<std::string> names;

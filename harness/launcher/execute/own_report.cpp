@@ -20,7 +20,7 @@ ReportedEnd EndOf(const pugi::xml_node& test) {
 }  // namespace
 
 OwnReport ReadOwnReport(const std::string& path) {
-  constexpr std::uintmax_t kMaxBytes = std::uintmax_t{8} << 20;
+  constexpr std::uintmax_t kMaxBytes = std::uintmax_t{64} << 20;
   std::error_code error;
   if (std::filesystem::file_size(path, error) > kMaxBytes) return {};  // As it is on any error.
   pugi::xml_document document;

@@ -19,6 +19,9 @@ struct ReportedEnd {
 // By full test name.
 using OwnReport = std::map<std::string, ReportedEnd>;
 
+// Beyond this, writing the report would slow a run that passes, and fail-fast tells nearly as much.
+inline constexpr std::size_t kMaxTestsInOwnReport = 1000;
+
 // The name under which GoogleTest reports a global environment's failure.
 inline constexpr const char* kOutsideSuites = "NonTestSuiteFailure.";
 

@@ -20,6 +20,7 @@ class SuiteJudge {
 
   void Judge() {
     const std::vector<bool> failed = FindFailedTests();
+    MarkDoubts(failed);
     for (std::size_t i = 0; i < failed.size(); ++i) JudgeTest(suite_.doubtful[i], failed[i]);
     JudgeSetUpAndTearDown();
   }
@@ -45,13 +46,32 @@ class SuiteJudge {
     return end != context_.own_report.end() && end->second.status == Status::kFailed;
   }
 
+  // It failed or skipped, and neither its words nor the process's own report say which.
+  bool IsUnexplained(const TestEvidence& test) const {
+    if (!FailedOrSkipped(test) || test.remarks.has_failure_wording) return false;
+    return !context_.kept_going || !test.wanted ||
+           !context_.own_report.contains(context_.binary.tests[test.attempt.test].name);
+  }
+
+  void MarkDoubts(const std::vector<bool>& failed) {
+    if (!context_.kept_going || suite_.outcome == Outcome::kPassed) return;
+    std::vector<TestEvidence>& tests = suite_.doubtful;
+    const auto count =
+        std::ranges::count_if(tests, [&](const TestEvidence& test) { return IsUnexplained(test); });
+    for (std::size_t i = 0; i < tests.size(); ++i) {
+      const bool only_suspect = failed[i] && (count == 1 || suite_.outcome == Outcome::kUnknown);
+      tests[i].attempt.in_doubt =
+          IsUnexplained(tests[i]) && !only_suspect && !tests[i].remarks.has_finding;
+    }
+  }
+
   // Whether the stream alone shows that the doubtful test at `index` failed.
   bool FailedInStream(std::size_t index) const {
     const TestEvidence& test = suite_.doubtful[index];
     if (!FailedOrSkipped(test) || suite_.outcome == Outcome::kPassed) return false;
     if (test.remarks.has_failure_wording) return true;
     if (test.superseded) return false;  // Fail-fast would have kept that later test from running.
-    const bool later_ones_passed_over = index + 1 < suite_.doubtful.size();
+    const bool later_ones_passed_over = !context_.kept_going && index + 1 < suite_.doubtful.size();
     const bool broke_devices = suite_.outcome == Outcome::kUnknown && context_.stopped_by_devices;
     return later_ones_passed_over || broke_devices;
   }
@@ -68,7 +88,8 @@ class SuiteJudge {
 
     // Something failed, so suspect the last test that did not pass. If the set-up or the tear-down
     // spoke too, the failure is there and the test is a skip, unless it said more than a skip does.
-    const auto last = std::find_if(tests.rbegin(), tests.rend(), FailedOrSkipped);
+    const auto last = std::find_if(tests.rbegin(), tests.rend(),
+                                   [&](const TestEvidence& test) { return IsUnexplained(test); });
     const bool has_other_suspect = suite_.set_up.count > 0 || suite_.tear_down.count > 0;
     if (last != tests.rend() && (!has_other_suspect || last->remarks.count > 1)) {
       failed[tests.rend() - last - 1] = true;

@@ -1,9 +1,11 @@
 // Judges the tests of one suite that did not plainly pass, and the suite's set-up and tear-down.
 //
-// GoogleTest streams a skip and a failure alike, as `passed=0`. Workers run with --gtest_fail_fast,
-// which tells them apart: a suite that passed had only skips, and in one that failed, the failure
-// is the last test that really ran. The tests after it are passed over, and arrive as skips with no
-// message.
+// GoogleTest streams a skip and a failure alike, as `passed=0`. Most failures are known by their
+// wording, and a suite that passed had only skips. For the rest there are two ways:
+// - With --gtest_fail_fast, the failure is the last test that really ran. The tests after it are
+//   passed over, and arrive as skips with no message.
+// - A process that keeps going says which tests failed in its own report. If it ends without one,
+//   those tests stay in doubt.
 #pragma once
 
 #include "launcher/execute/own_report.h"
@@ -22,6 +24,7 @@ struct SuiteContext {
   bool earlier_suite_failed = false;  // Fail-fast then passes over the whole of this one.
   bool ended_in_its_test = false;     // The process ended while a test of this suite ran.
   bool stopped_by_devices = false;
+  bool kept_going = false;
 };
 
 inline constexpr const char* kEnvironmentSetUpFailed = "the global environment's set-up failed";

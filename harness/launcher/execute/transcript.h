@@ -65,6 +65,7 @@ struct Evidence {
   bool any_suite_started = false;
   bool garbled = false;  // Events came in an order that one process cannot produce.
   bool stopped_by_devices = false;
+  bool kept_going = false;  // It ran without --gtest_fail_fast.
   std::string unsupported;
   bool library_loaded = false;        // The process has the virtual-device library,
   bool library_serving = false;       // and it or a child uses CUDA through it.

@@ -80,7 +80,8 @@ class ProcessJudge {
                          .own_report = ending_.report,
                          .environment_set_up = evidence_.set_up,
                          .environment_failed = environment_failed_,
-                         .stopped_by_devices = evidence_.stopped_by_devices};
+                         .stopped_by_devices = evidence_.stopped_by_devices,
+                         .kept_going = evidence_.kept_going};
     for (SuiteEvidence& suite : evidence_.suites) {
       context.ended_in_its_test = evidence_.running && &suite == &evidence_.suites.back();
       JudgeSuite(suite, context, sheet_);

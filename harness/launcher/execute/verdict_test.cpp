@@ -15,7 +15,7 @@ namespace {
 //   a[ ... ]1        the same for test a
 //   end1             the same for the whole run
 //   a+  a-  a~       a test that passes, one that fails in GoogleTest's words, one passed over
-// and the words of kRemarks.
+// and the words of kRemarks. A story that begins with "on" is of a process without fail-fast.
 const std::map<std::string_view, std::string> kRemarks = {
     {"go", "TestIterationStart&iteration=0"},
     {"fail", "TestPartResult&file=t.cc&line=7&message=Failed"},
@@ -27,7 +27,7 @@ const std::map<std::string_view, std::string> kRemarks = {
 
 void Tell(Transcript& transcript, std::string_view story) {
   for (const std::string_view word : Split(Trim(story), ' ')) {
-    if (word.empty()) continue;
+    if (word.empty() || word == "on") continue;
     const std::string head(word.substr(0, word.size() - 1));
     const char last = word.back();
     if (kRemarks.contains(word)) {
@@ -86,6 +86,20 @@ const Row kRows[] = {
     {"AFindingFailsASkip", "go S( a[ finding words ]0 b+ )1 T( c+ )1 end1", Exit(0),
      "failed passed passed"},
 
+    {"KeepsGoingAfterAFailure", "on go S( a- b+ )0 T( c- )0 end0", Exit(1), "failed passed failed"},
+    {"KeepsGoingAndItsReportTellsASkip", "on go S( a[ words ]0 b[ words ]0 )0 T( c+ )1 end0",
+     WithReport(WithReport(Exit(1), "S.a", Status::kFailed), "S.b", Status::kSkipped),
+     "failed skipped passed"},
+    {"KeepsGoingWithOneSuspect", "on go S( a[ words ]0 b+ )0 T( c[", kSegfault,
+     "failed unconfirmed crashed"},
+    {"KeepsGoingWithTwoSuspects", "on go S( a[ words ]0 b[ words ]0 )0 T( c[", kSegfault,
+     "skipped? failed? crashed"},
+    {"KeepsGoingIntoACrash", "on go S( a[ words ]0 b[", kSegfault, "skipped? crashed unreached"},
+    {"KeepsGoingUntilAStickyError", "on go S( a- b[ words ]0 stop", Exit(0),
+     "failed failed unreached"},
+    {"MainTurnsFailFastOn", "on go S( a- b~ )0 T( c~ )1 end0", Exit(1),
+     "failed unreached unreached"},
+
     {"ACrash", "go S( a+ b[", kSegfault, "unconfirmed crashed unreached"},
     {"AnExitInATest", "go S( a+ b+ )1 T( c[", Exit(0), "unconfirmed unconfirmed crashed"},
     {"ATimeout", "go S( a+ b[", kTimeout, "unconfirmed timeout unreached"},
@@ -139,7 +153,8 @@ const Row kRows[] = {
 
 std::string Summarise(const Verdicts& verdicts) {
   std::vector<std::string> words(3);
-  for (const Attempt& attempt : verdicts.attempts) words[attempt.test] += NameOf(attempt.status);
+  for (const Attempt& attempt : verdicts.attempts)
+    words[attempt.test] += std::string(NameOf(attempt.status)) + (attempt.in_doubt ? "?" : "");
   for (const Attempt& attempt : verdicts.unconfirmed) words[attempt.test] += "unconfirmed";
   for (const std::uint32_t test : verdicts.unreached) words[test] += "unreached";
   for (const std::uint32_t test : verdicts.absent) words[test] += "absent";
@@ -157,7 +172,9 @@ TEST_P(Verdict, FollowsFromTheEvidence) {
   Transcript transcript(index, {0, 1, 2});
   Tell(transcript, row.story);
 
-  const Verdicts verdicts = Judge(binary, std::move(transcript).Finish(), row.ending);
+  Evidence evidence = std::move(transcript).Finish();
+  evidence.kept_going = std::string_view(row.story).starts_with("on ");
+  const Verdicts verdicts = Judge(binary, std::move(evidence), row.ending);
   EXPECT_EQ(Summarise(verdicts), row.verdicts);
   const std::string errors = Join(verdicts.errors, "\n");
   EXPECT_EQ(verdicts.errors.size(), *row.error == '\0' ? 0U : 1U) << errors;

@@ -17,9 +17,6 @@ namespace {
 // Linux allows 128 KiB in one argument.
 constexpr std::size_t kMaxInlineFilter = std::size_t{100} << 10;
 
-// Beyond this, writing that report would slow the run, and fail-fast tells nearly as much.
-constexpr std::size_t kMaxTestsInOwnReport = 1000;
-
 }  // namespace
 
 Worker::Worker(WorkerSpec spec, std::string file_prefix, const Starter& start)
@@ -115,6 +112,7 @@ Evidence Worker::CollectEvidence() {
   for (std::string line; std::getline(log, line);) transcript_.OnLine(line);
 
   Evidence evidence = std::move(transcript_).Finish();
+  evidence.kept_going = !spec_.fail_fast;
   // Another process with these flags writes the same file, and must not end this one's test.
   if (evidence.running ? !socket_.heard_another() : evidence.outcome == Outcome::kFailed) {
     ending_.report = ReadOwnReport(Path(".xml"));

@@ -17,6 +17,8 @@ struct Attempt {
   double started = 0;  // On the clock of Now().
   double seconds = 0;
   bool after_others = false;  // Other tests had run in its process.
+  // It failed or skipped, and the process ended without telling which. The status is a guess.
+  bool in_doubt = false;
   std::string file;
   int line = 0;
   std::string message;

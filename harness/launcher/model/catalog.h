@@ -10,6 +10,7 @@
 #include "launcher/model/command.h"
 #include "launcher/model/ctest_entry.h"
 #include "launcher/model/events.h"
+#include "launcher/model/start_time.h"
 
 namespace gpurig {
 
@@ -22,9 +23,18 @@ struct BinaryTraits {
   bool may_start_cuda = false;
 };
 
+// What a test's number of devices stands for. Each asks more of the machine than the one before.
+enum class DeviceCount {
+  kExact,       // It is declared.
+  kUndeclared,  // The test has that many of its own, and sees the machine's others after them.
+  kMinimum,     // A word in its name asks for several, and it gets all that it can have.
+  kAsListed,    // Its suite's cases depend on the visible GPUs, so it sees what the listing saw.
+};
+
 // Everything about how a test runs that comes from its tag, its name, CTest and gpurig.toml.
 struct TestSettings {
   Needs needs;
+  DeviceCount count = DeviceCount::kExact;
   bool hide_gpus = false;                      // It is explicitly a CPU test.
   std::vector<std::string> expected_findings;  // Kinds that do not fail it.
   Environment environment;                     // Set on top of its binary's.
@@ -70,6 +80,7 @@ struct Binary {
   std::vector<std::string> tool;  // Words that go before the command, such as `mpiexec -n 2`.
   BinaryTraits traits;
   double listing_seconds = 0;
+  StartTimes start_times;              // From earlier runs.
   std::vector<TestSettings> settings;  // Distinct.
   std::vector<Test> tests;             // All that it has, in GoogleTest's order.
 

@@ -10,6 +10,8 @@ namespace gpurig {
 
 using Environment = std::map<std::string, std::string>;
 
+inline constexpr const char* kDeviceMask = "CUDA_VISIBLE_DEVICES";
+
 struct Command {
   std::vector<std::string> argv;  // argv[0] is looked up on PATH unless it holds a '/'.
   Environment environment;        // The child's whole environment.

@@ -64,16 +64,26 @@ std::string FindVanishedGpu(const Inventory& before) {
 
 Catalog DiscoverFor(const Machine& machine, const Options& options) {
   const VirtualOptions& wanted = options.virtual_devices;
-  const bool emulated = wanted.mode == VirtualMode::kEmulated ||
-                        (wanted.mode == VirtualMode::kAuto && machine.inventory.devices.empty());
-  if (!emulated || machine.virtual_library.empty()) return Discover(options);
-
-  return Discover(options, [&](const Binary& binary, Environment& environment) {
-    const BinaryTraits& traits = binary.traits;
-    if (traits.static_runtime || (!traits.uses_cuda && !traits.may_start_cuda)) return;
-    AddVirtualDevices(environment, DeviceKind::kEmulated, DefaultVirtualDevices(wanted), wanted,
-                      binary.tool.empty() ? traits.sanitizer_runtime : "", machine);
-  });
+  const std::vector<DeviceInfo>& gpus = machine.inventory.devices;
+  const Placement stand_in = PlaceInCase(machine, wanted);
+  const auto showing = [&](int count) -> ListingViews::View {
+    return [&, count](const Binary& binary, Environment& environment) {
+      const BinaryTraits& traits = binary.traits;
+      if (traits.static_runtime || (!traits.uses_cuda && !traits.may_start_cuda)) return;
+      AddVirtualDevices(environment, stand_in.kind, count, wanted,
+                        binary.tool.empty() ? traits.sanitizer_runtime : "", machine);
+    };
+  };
+  ListingViews views;
+  if (stand_in.preloads()) {
+    views.usual = showing(stand_in.virtual_devices);
+    if (wanted.devices == 0) views.other = showing(1);
+  } else if (gpus.size() > 1) {
+    views.other = [&](const Binary& /*binary*/, Environment& environment) {
+      environment[kDeviceMask] = gpus.back().uuid;
+    };
+  }
+  return Discover(options, views);
 }
 
 }  // namespace gpurig

@@ -18,7 +18,7 @@ std::string FindMachineFault(const Inventory& inventory, int required_gpus);
 // Probes again. What has happened to the GPUs in `before`; empty when all are still there.
 std::string FindVanishedGpu(const Inventory& before);
 
-// Where there are only emulated devices, lists the binaries with them, since a binary may call
+// Lists the binaries with the devices that the run has, real or virtual, since a binary may call
 // CUDA to make its tests.
 Catalog DiscoverFor(const Machine& machine, const Options& options);
 

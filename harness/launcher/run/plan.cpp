@@ -30,15 +30,17 @@ std::string GroupKey(const TestSettings& settings, const Placement& placement) {
   std::string key = fmt::format("{} {} {} {} {} {}", EncodeNeeds(needs), demand.declares_memory,
                                 static_cast<int>(placement.kind), placement.virtual_devices,
                                 placement.ranks, settings.hide_gpus);
-  key += fmt::format(" {} {} {} {} {} {}", placement.in_case, settings.mpi_ranks, settings.serial,
-                     settings.entry_seconds, static_cast<const void*>(settings.terms),
+  key += fmt::format(" {} {} {} {} {} {} {}", demand.visits_others, placement.in_case,
+                     settings.mpi_ranks, settings.serial, settings.entry_seconds,
+                     static_cast<const void*>(settings.terms),
                      static_cast<const void*>(settings.process_owner));
   for (const auto& [name, value] : settings.environment) key += '\0' + name + '=' + value;
   return key;
 }
 
-Placement Place(const Binary& binary, const TestSettings& settings, Needs needs,
-                const Machine& machine, const Options& options) {
+Placement Place(const Binary& binary, const TestSettings& settings, const Machine& machine,
+                const Options& options) {
+  Needs needs = settings.needs;
   VirtualOptions devices = options.virtual_devices;
   if (needs.devices == 0 && binary.traits.may_start_cuda && !settings.hide_gpus)
     return PlaceInCase(machine, devices);
@@ -47,23 +49,25 @@ Placement Place(const Binary& binary, const TestSettings& settings, Needs needs,
   const bool lacks_gpus = !UnmetNeeds(needs, machine.inventory).empty() && !needs.real_hardware;
   if (settings.mpi_ranks > 1 && devices.mode == VirtualMode::kAuto && lacks_gpus)
     devices.mode = VirtualMode::kEmulated;
-  return PlaceTest(needs, binary.name, binary.traits, machine, devices);
+  return PlaceTest(needs, settings.count, binary.name, binary.traits, machine, devices);
 }
 
 // What each serial group needs: enough for all of its selected tests that can run here.
-std::map<std::string, Needs> NeedsOfSerialGroups(const Binary& binary, const Machine& machine,
-                                                 const Options& options) {
-  std::map<std::string, Needs> needs;
+std::map<std::string, TestSettings> NeedsOfSerialGroups(const Binary& binary,
+                                                        const Machine& machine,
+                                                        const Options& options) {
+  std::map<std::string, TestSettings> needs;
   std::vector<bool> seen(binary.settings.size());
   for (const Test& test : binary.tests) {
     const TestSettings& settings = binary.settings[test.settings];
     if (!test.selected || test.disabled || settings.serial == 0 || seen[test.settings]) continue;
     seen[test.settings] = true;
     if (binary.runs_commands() || settings.needs.ranks > 0 ||
-        !Place(binary, settings, settings.needs, machine, options).refusal.empty())
+        !Place(binary, settings, machine, options).refusal.empty())
       continue;
-    Needs& group = needs[binary.SerialGroupOf(settings)];
-    group = Covering(group, settings.needs);
+    TestSettings& group = needs[binary.SerialGroupOf(settings)];
+    group.needs = Covering(group.needs, settings.needs);
+    group.count = std::max(group.count, settings.count);
   }
   return needs;
 }
@@ -90,18 +94,20 @@ void PlanBinary(const Binary& binary, std::size_t number, const Machine& machine
   std::vector<Fate> fates(binary.settings.size());
   std::map<std::string, std::size_t> groups;
 
-  const std::map<std::string, Needs> serial_needs = NeedsOfSerialGroups(binary, machine, options);
+  const std::map<std::string, TestSettings> serial_needs =
+      NeedsOfSerialGroups(binary, machine, options);
 
   const auto decide = [&](const TestSettings& own) -> Fate {
     TestSettings settings = own;
-    Placement placement = Place(binary, settings, settings.needs, machine, options);
+    Placement placement = Place(binary, settings, machine, options);
     if (!placement.refusal.empty()) return {true, placement.refusal};
     const auto serial = settings.serial == 0 ? serial_needs.end()
                                              : serial_needs.find(binary.SerialGroupOf(settings));
     if (serial != serial_needs.end() && settings.needs.ranks == 0) {
-      settings.needs = serial->second;
+      settings.needs = serial->second.needs;
+      settings.count = serial->second.count;
       settings.hide_gpus = false;
-      placement = Place(binary, settings, settings.needs, machine, options);
+      placement = Place(binary, settings, machine, options);
       if (!placement.refusal.empty())
         return {true, "with the rest of its serial group, it " + placement.refusal};
     }

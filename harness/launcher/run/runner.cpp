@@ -9,8 +9,9 @@
 #include "launcher/model/error.h"
 #include "launcher/process/files.h"
 #include "launcher/process/process.h"
+#include "launcher/run/attempt_record.h"
+#include "launcher/run/keep_going.h"
 #include "launcher/run/machine.h"
-#include "launcher/run/reproduce.h"
 
 namespace gpurig {
 namespace {
@@ -31,6 +32,8 @@ Runner::Runner(const RunContext& context, const std::vector<Group>& groups)
       scheduler_(context.machine.inventory, {CoreCount(), options_.jobs, options_.jobs_per_gpu},
                  locks_),
       binaries_(context.catalog.binaries.size()),
+      early_stops_(groups.size()),
+      start_costs_(context.catalog),
       prerequisites_(context.catalog, groups, options_.jobs == 1),
       entry_checks_(options_.timeout_seconds) {
   for (const RunError& error : context.catalog.errors) errors_.insert(error.message);
@@ -77,23 +80,7 @@ const Binary& Runner::BinaryOf(const Lane& lane) const {
 Placement Runner::PlacementOf(const Lane& lane) const {
   Placement placement = groups_[lane.group].placement;
   placement.demand.one_test |= lane.alone;
-  if (lane.wide && placement.kind == DeviceKind::kEmulated) {
-    placement.virtual_devices = DefaultVirtualDevices(options_.virtual_devices);
-  } else if (lane.wide) {
-    placement.demand.needs.all_devices = true;
-  }
   return placement;
-}
-
-// A binary may make a test for each device that it sees, and a worker sees fewer than a listing.
-bool Runner::CanWiden(const Lane& lane) const {
-  const Placement& narrow = groups_[lane.group].placement;
-  if (lane.wide || narrow.ranks > 0 || narrow.in_case) return false;
-  const Placement wide = PlacementOf({.group = lane.group, .wide = true});
-  if (narrow.kind == DeviceKind::kEmulated) return wide.virtual_devices != narrow.virtual_devices;
-  return narrow.kind == DeviceKind::kReal &&
-         std::ssize(ChooseDevices(wide.demand.needs, context_.machine.inventory)) >
-             narrow.demand.needs.devices;
 }
 
 void Runner::Enqueue(const Lane& lane, std::uint32_t test, double seconds) {
@@ -150,7 +137,9 @@ void Runner::Admit(Prerequisites::Release release) {
 void Runner::ReleaseUnconfirmed() {
   std::erase_if(unconfirmed_, [&](auto& entry) {
     const Lane& lane = entry.first;
-    if (arrivals_.contains(lane) || scheduler_.HasWork(queues_.at(lane))) return false;
+    if (arrivals_.contains(lane) ||
+        (queues_.contains(lane) && scheduler_.HasWork(queues_.at(lane))))
+      return false;
     arrivals_[lane] = entry.second;
     return true;
   });
@@ -162,30 +151,45 @@ void Runner::Flush() {
     const auto [queue, added] = queues_.emplace(lane, static_cast<int>(lanes_.size()));
     if (added) {
       lanes_.push_back(lane);
-      scheduler_.AddQueue(PlacementOf(lane).demand);
+      scheduler_.AddQueue(PlacementOf(lane).demand, start_costs_.Estimate(groups_[lane.group]));
     }
     scheduler_.AddTests(queue->second, std::move(items));
   }
   if (stop_reason_.empty()) return;
-  locks_.WaitFor({});
+  locks_.StopWaiting();
   for (const auto& [lane, queue] : queues_) GiveUp(lane, scheduler_.Withdraw(queue), stop_reason_);
+}
+
+// A serial group runs once, whole, and a tolerant lane is the last resort.
+bool Runner::CanRunTestsAgain(const Lane& lane) const {
+  return !groups_[lane.group].placement.demand.one_batch && !lane.tolerant;
+}
+
+// Puts back the tests that one process should not take. Returns whether it stops at a failure.
+bool Runner::FitToOneProcess(const Lane& lane, std::vector<std::uint32_t>& tests) {
+  if (!CanRunTestsAgain(lane)) return false;
+  const Group& group = groups_[lane.group];
+  const bool may_go_on =
+      !lane.fail_fast && MayGoOnAfterFailure(group, BinaryOf(lane), context_.machine, options_);
+  const std::size_t most = MostTestsToKeepGoing(early_stops_[lane.group]);
+  std::size_t count = binaries_[group.binary].index->AffordableCount(tests);
+  if (may_go_on && most > MostTestsToKeepGoing(0)) count = std::min(count, most);
+  for (std::size_t i = count; i < tests.size(); ++i) Enqueue(lane, tests[i]);
+  tests.resize(count);
+  Flush();
+  return !may_go_on || count == 1 || count > most;
 }
 
 void Runner::StartJobs() {
   while (std::optional<Batch> batch = scheduler_.Next(Now())) {
     const Lane lane = lanes_[batch->queue];
     const Group& group = groups_[lane.group];
-    const bool serial = group.placement.demand.one_batch;
-    const std::size_t count =
-        serial ? batch->tests.size() : binaries_[group.binary].index->AffordableCount(batch->tests);
-    for (std::size_t i = count; i < batch->tests.size(); ++i) Enqueue(lane, batch->tests[i]);
-    batch->tests.resize(count);
-    Flush();
+    const bool fail_fast = FitToOneProcess(lane, batch->tests);
     Active active{.batch = batch->id,
                   .lane = lane,
                   .assignment = {binaries_[group.binary].index.get(), group.settings,
                                  PlacementOf(lane), std::move(batch->tests), batch->devices,
-                                 context_.seed + lane.round, !lane.tolerant && !serial}};
+                                 context_.seed + lane.round, fail_fast}};
     if (const Binary& binary = BinaryOf(lane); binary.runs_commands()) {
       active.assignment.entry_command =
           entry_checks_.CommandOf(*binary.tests[active.assignment.tests.front()].entry);
@@ -227,16 +231,17 @@ bool Runner::PollJobs() {
 void Runner::Conclude(Active& active) {
   const double ended = Now();
   Verdicts verdicts = std::exchange(active.job, nullptr)->Conclude();
-  CheckMachine(active, verdicts);
   const Binary& binary = BinaryOf(active.lane);
+  const bool can_run_again = CanRunTestsAgain(active.lane) && stop_reason_.empty();
+  const bool needs_fail_fast = can_run_again && WithdrawDoubts(binary, verdicts);
+  CheckMachine(active, verdicts);
   const std::vector<std::uint32_t>& batch = active.assignment.tests;
   if (stop_reason_.empty())
     entry_checks_.ApplyTimeout(binary, batch, active.lane.round, ended - active.started, verdicts);
   const bool any_failed = std::ranges::any_of(verdicts.attempts, IsFailure, &Attempt::status);
-  active.outcome.stopped_early = any_failed || !verdicts.Settled();
   // A failure makes the exit code 1, which hides a sanitizer's. A retry may yet forgive the
   // failure.
-  if (any_failed && options_.retries > 0 && active.assignment.fail_fast && stop_reason_.empty())
+  if (any_failed && options_.retries > 0 && can_run_again && stop_reason_.empty())
     verdicts.WithdrawPasses();
   if (batch.size() == 1) {
     // It would go the same way again: no filter can leave out the test that ended its process.
@@ -248,10 +253,29 @@ void Runner::Conclude(Active& active) {
   if (!verdicts.errors.empty()) {
     for (const std::uint32_t test : batch) prerequisites_.OnError(binary.tests[test].entry);
   }
-  for (Attempt& attempt : verdicts.attempts)
-    Record(active, std::move(attempt), verdicts.had_devices);
-  Reschedule(active, verdicts);
-  scheduler_.Finish(active.batch, ended, active.outcome);
+  const BatchOutcome outcome = LearnFrom(active.lane, verdicts);
+  const Circumstances where{
+      active.assignment,         options_,      active.device_names, verdicts.had_devices,
+      IsPartOfItsBinary(active), active.worker, context_.started};
+  for (Attempt& attempt : verdicts.attempts) {
+    const std::uint32_t test = attempt.test;
+    Settle(active.lane, test, RecordOf(std::move(attempt), where));
+  }
+  Reschedule(active, verdicts, needs_fail_fast);
+  scheduler_.Finish(active.batch, ended, outcome);
+}
+
+BatchOutcome Runner::LearnFrom(const Lane& lane, const Verdicts& verdicts) {
+  start_costs_.Observe(groups_[lane.group], verdicts);
+  BatchOutcome outcome{.stopped_early = !verdicts.Settled(),
+                       .start_time = start_costs_.Estimate(groups_[lane.group])};
+  early_stops_[lane.group] += outcome.stopped_early;
+  for (const Attempt& attempt : verdicts.attempts) {
+    if (attempt.status == Status::kNotRun) continue;
+    ++outcome.tests_run;
+    outcome.test_seconds += attempt.seconds;
+  }
+  return outcome;
 }
 
 // When a GPU has gone, whatever went wrong on it is the machine's fault and not the tests'.
@@ -281,11 +305,11 @@ void Runner::CheckMachine(const Active& active, Verdicts& verdicts) {
   }
 }
 
-void Runner::Reschedule(const Active& active, const Verdicts& verdicts) {
+void Runner::Reschedule(const Active& active, const Verdicts& verdicts, bool needs_fail_fast) {
   Lane lane = active.lane;
-  const Lane wider{lane.group, lane.round, lane.alone, true, lane.tolerant};
-  if (CanWiden(lane) || !stop_reason_.empty()) {
-    for (const std::uint32_t test : verdicts.absent) Enqueue(CanWiden(lane) ? wider : lane, test);
+  lane.fail_fast |= needs_fail_fast;
+  if (!stop_reason_.empty()) {
+    for (const std::uint32_t test : verdicts.absent) Enqueue(lane, test);
   } else if (!verdicts.absent.empty()) {
     const std::string reason = "its binary listed it, but did not run it when asked to";
     ReportError(lane,
@@ -298,7 +322,7 @@ void Runner::Reschedule(const Active& active, const Verdicts& verdicts) {
   // A process that gave no verdict at all would do the same again.
   const bool stuck =
       verdicts.unreached.size() == active.assignment.tests.size() && verdicts.suspects.empty();
-  if (stuck && stop_reason_.empty()) {
+  if (stuck && !needs_fail_fast && stop_reason_.empty()) {
     if (verdicts.intruder.empty() || lane.tolerant) {
       const std::string reason = verdicts.intruder.empty() ? "its process ended before reaching it"
                                                            : verdicts.intruder +
@@ -341,49 +365,6 @@ bool Runner::IsPartOfItsBinary(const Active& active) const {
          !BinaryOf(active.lane).runs_commands();
 }
 
-std::string Runner::HintFor(const Active& active, const Attempt& attempt) const {
-  const Assignment& assignment = active.assignment;
-  std::vector<std::string> hints;
-  if (attempt.after_others) {
-    hints.push_back("If it passes alone, find the earlier test that breaks it: " +
-                    BisectCommandLine(assignment, attempt.test, options_));
-  }
-  if (IsPartOfItsBinary(active)) {
-    hints.insert(
-        hints.begin(),
-        "Its binary was split over several processes. If its tests share files or rely on their "
-        "order, give them a rule with `serial = true` in gpurig.toml, or use --jobs 1.");
-  }
-  return Join(hints, " ");
-}
-
-void Runner::Record(Active& active, Attempt attempt, bool had_devices) {
-  const Binary& binary = BinaryOf(active.lane);
-  const Assignment& assignment = active.assignment;
-  TestRecord record = BlankRecord(binary, attempt.test);
-  record.status = attempt.status;
-  record.message = std::move(attempt.message);
-  if (attempt.status != Status::kNotRun) {
-    ++active.outcome.tests_run;
-    active.outcome.test_seconds += attempt.seconds;
-    if (had_devices) {
-      record.device_kind = assignment.placement.kind;
-      record.devices = active.device_names;
-    }
-    record.worker = active.worker;
-    record.start_seconds = std::max(attempt.started - context_.started, 0.0);
-    record.seconds = attempt.seconds;
-  }
-  if (IsFailure(attempt.status)) {
-    record.file = std::move(attempt.file);
-    record.line = attempt.line;
-    record.output = std::move(attempt.output);
-    record.reproduce = ReproduceCommand(assignment, {attempt.test}, options_);
-    record.hint = HintFor(active, attempt);
-  }
-  Settle(active.lane, attempt.test, std::move(record));
-}
-
 void Runner::Settle(const Lane& lane, std::uint32_t test, TestRecord record) {
   Tally& tally = binaries_[groups_[lane.group].binary].tallies[test];
   const bool had_failed = tally.failed();
@@ -395,7 +376,7 @@ void Runner::Settle(const Lane& lane, std::uint32_t test, TestRecord record) {
     prerequisites_.OnTestDone(BinaryOf(lane).tests[test].entry, result.status);
   } else {
     const bool alone = next == Tally::Next::kRetry || lane.tolerant;
-    Enqueue({lane.group, tally.round(), alone, lane.wide, lane.tolerant}, test, seconds);
+    Enqueue({lane.group, tally.round(), alone, lane.tolerant}, test, seconds);
   }
   if (tally.failed() && !had_failed && ++failed_tests_ == options_.max_fail) {
     Stop(fmt::format("the run stopped at --max-fail {}", options_.max_fail));

@@ -14,6 +14,7 @@
 #include "launcher/run/entry_checks.h"
 #include "launcher/run/plan.h"
 #include "launcher/run/prerequisites.h"
+#include "launcher/run/start_costs.h"
 #include "launcher/run/tally.h"
 #include "launcher/run/worker_command.h"
 #include "launcher/schedule/scheduler.h"
@@ -35,15 +36,16 @@ class Runner {
 
   // Reports each test of the groups exactly once, however the run ends. The result has no time.
   RunFinished Run();
+  std::vector<LearntTimes> Learnt() const { return start_costs_.Learnt(); }
 
  private:
   // How the tests in one of the scheduler's queues are run.
   struct Lane {
     std::size_t group = 0;
-    int round = 0;          // Of --repeat.
-    bool alone = false;     // A process for each test.
-    bool wide = false;      // With all the devices that the binary's listing saw.
-    bool tolerant = false;  // Without fail-fast, to get past a test that no filter can leave out.
+    int round = 0;           // Of --repeat.
+    bool alone = false;      // A process for each test.
+    bool tolerant = false;   // Without fail-fast, to get past a test that no filter can leave out.
+    bool fail_fast = false;  // Always, since nothing else tells its failures from its skips.
 
     auto operator<=>(const Lane&) const = default;
   };
@@ -55,7 +57,6 @@ class Runner {
     int worker = 0;
     std::unique_ptr<Job> job;
     double started = Now();
-    BatchOutcome outcome;
   };
   struct BinaryState {
     std::unique_ptr<TestIndex> index;
@@ -66,21 +67,21 @@ class Runner {
 
   const Binary& BinaryOf(const Lane& lane) const;
   Placement PlacementOf(const Lane& lane) const;
-  bool CanWiden(const Lane& lane) const;
   void Enqueue(const Lane& lane, std::uint32_t test, double seconds = -1);
   void Flush();
   void ReleaseEntries();
   void Admit(Prerequisites::Release release);
   void ReleaseUnconfirmed();
+  bool CanRunTestsAgain(const Lane& lane) const;
+  bool FitToOneProcess(const Lane& lane, std::vector<std::uint32_t>& tests);
   void StartJobs();
   bool PollJobs();
   void Conclude(Active& active);
+  BatchOutcome LearnFrom(const Lane& lane, const Verdicts& verdicts);
   void CheckMachine(const Active& active, Verdicts& verdicts);
-  void Reschedule(const Active& active, const Verdicts& verdicts);
+  void Reschedule(const Active& active, const Verdicts& verdicts, bool needs_fail_fast);
   void RunAgain(const Lane& lane, const Verdicts& verdicts);
-  void Record(Active& active, Attempt attempt, bool had_devices);
   bool IsPartOfItsBinary(const Active& active) const;
-  std::string HintFor(const Active& active, const Attempt& attempt) const;
   void Settle(const Lane& lane, std::uint32_t test, TestRecord record);
   void GiveUp(const Lane& lane, const std::vector<std::uint32_t>& tests, const std::string& reason);
   void ReportError(const Lane& lane, const std::string& message, const std::string& output);
@@ -100,6 +101,8 @@ class Runner {
   std::map<Lane, std::vector<WorkItem>> arrivals_;  // Not yet given to the scheduler.
   // Passes to confirm. They wait until their lane has no other work, and so need few processes.
   std::map<Lane, std::vector<WorkItem>> unconfirmed_;
+  std::vector<int> early_stops_;  // By group.
+  StartCosts start_costs_;
   Prerequisites prerequisites_;
   EntryChecks entry_checks_;
   std::vector<Active> active_;

@@ -15,11 +15,10 @@
 #include "launcher/model/error.h"
 #include "launcher/model/mpi_command.h"
 #include "launcher/process/run_command.h"
+#include "launcher/schedule/device_gate.h"
 
 namespace gpurig {
 namespace {
-
-constexpr const char* kDeviceMask = "CUDA_VISIBLE_DEVICES";
 
 void Prepend(Environment& environment, const char* name, const std::string& entry) {
   std::string& list = environment[name];
@@ -101,7 +100,8 @@ Command BaseCommand(const Assignment& assignment, const Options& options) {
   environment[protocol::kPlaced] = "1";
   environment[protocol::kSeed] = std::to_string(assignment.seed);
   if (options.check_leaks) environment[protocol::kCheckLeaks] = "1";
-  if (assignment.settings->hide_gpus) environment[kDeviceMask] = "";
+  if (assignment.settings->hide_gpus && assignment.placement.kind == DeviceKind::kNone)
+    environment[kDeviceMask] = "";
   return command;
 }
 
@@ -130,6 +130,15 @@ std::vector<std::string> Uuids(const std::vector<int>& devices, const Inventory&
   return uuids;
 }
 
+// Its own come first.
+std::vector<std::string> VisibleGpus(const Assignment& assignment, const Inventory& inventory) {
+  std::vector<std::string> uuids = Uuids(assignment.devices, inventory);
+  Append(uuids, Uuids(VisitedGpus(assignment.placement.demand, assignment.devices,
+                                  inventory.devices.size()),
+                      inventory));
+  return uuids;
+}
+
 VirtualUse UseOfVirtualDevices(const Placement& placement, const Binary& binary) {
   if (!placement.preloads()) return VirtualUse::kNone;
   // A script can have a device in its name or its labels, and never use one.
@@ -152,7 +161,7 @@ WorkerSpec MakeSpec(const Assignment& assignment, const Machine& machine, const 
   });
   Environment& environment = spec.command.environment;
   if (!assignment.devices.empty())
-    environment[kDeviceMask] = Join(Uuids(assignment.devices, machine.inventory), ",");
+    environment[kDeviceMask] = Join(VisibleGpus(assignment, machine.inventory), ",");
   if (placement.preloads()) {
     const bool starts_first =
         binary.tool.empty() && spec.command.argv.front() == binary.command.argv.front();

@@ -104,10 +104,8 @@ Placement OnVirtualDevices(const Needs& needs, const Machine& machine,
   return OnEmulatedDevices(needs, count, options);
 }
 
-}  // namespace
-
-Placement PlaceTest(const Needs& needs, const std::string& binary, const BinaryTraits& traits,
-                    const Machine& machine, const VirtualOptions& options) {
+Placement PlaceExactly(const Needs& needs, const std::string& binary, const BinaryTraits& traits,
+                       const Machine& machine, const VirtualOptions& options) {
   if (needs.devices == 0) return {};
   const std::string unmet = UnmetNeeds(needs, machine.inventory);
   const bool may_be_real = options.mode == VirtualMode::kOff || options.mode == VirtualMode::kAuto;
@@ -139,6 +137,62 @@ Placement PlaceTest(const Needs& needs, const std::string& binary, const BinaryT
   return placement;
 }
 
+// A GPU in exclusive-process mode refuses a visitor while another test works on it.
+bool CanVisit(const Needs& needs, const Inventory& inventory) {
+  return !needs.exclusive &&
+         std::ranges::none_of(inventory.devices, &DeviceInfo::exclusive_process);
+}
+
+Placement PlaceAsListed(Needs needs, const std::string& binary, const BinaryTraits& traits,
+                        const Machine& machine, VirtualOptions options) {
+  const Placement stand_in = PlaceInCase(machine, options);
+  const int listed = stand_in.preloads() ? stand_in.virtual_devices
+                                         : static_cast<int>(machine.inventory.devices.size());
+  if (needs.devices > listed) {
+    return Refuse(fmt::format(
+        "needs {}; its suite's cases depend on the visible GPUs, and were listed with {}; use "
+        "--virtual=emulated --virtual-devices={}",
+        DescribeNeeds(needs), listed, needs.devices));
+  }
+  needs.devices = listed;
+  if (!stand_in.preloads()) options.mode = VirtualMode::kOff;
+  const Placement placement = PlaceExactly(needs, binary, traits, machine, options);
+  if (placement.kind != DeviceKind::kReal || !stand_in.preloads()) return placement;
+  return Refuse("needs real GPUs, but its suite's cases were listed with virtual devices");
+}
+
+}  // namespace
+
+Placement PlaceTest(const Needs& needs, DeviceCount count, const std::string& binary,
+                    const BinaryTraits& traits, const Machine& machine,
+                    const VirtualOptions& options) {
+  const auto place = [&](const Needs& given) {
+    return PlaceExactly(given, binary, traits, machine, options);
+  };
+  if (count == DeviceCount::kExact || needs.ranks > 0) return place(needs);
+  if (count == DeviceCount::kAsListed)
+    return PlaceAsListed(needs, binary, traits, machine, options);
+
+  Placement placement = place(needs);
+  if (placement.preloads() && placement.virtual_devices < DefaultVirtualDevices(options)) {
+    Needs more = needs;
+    more.devices = DefaultVirtualDevices(options);
+    const Placement wider = place(more);
+    return wider.kind == placement.kind ? wider : placement;
+  }
+  if (placement.kind != DeviceKind::kReal) return placement;
+  if (count == DeviceCount::kMinimum || !CanVisit(needs, machine.inventory))
+    return place(WithMostGpus(needs, machine.inventory));
+  placement.demand.visits_others = needs.devices < std::ssize(machine.inventory.devices);
+  return placement;
+}
+
+Needs WithMostGpus(Needs needs, const Inventory& inventory) {
+  Needs more = needs;
+  for (++more.devices; !ChooseDevices(more, inventory).empty(); ++more.devices) needs = more;
+  return needs;
+}
+
 int DefaultVirtualDevices(const VirtualOptions& options) {
   return options.devices > 0 ? options.devices : 2;
 }
@@ -146,9 +200,10 @@ int DefaultVirtualDevices(const VirtualOptions& options) {
 Placement PlaceInCase(const Machine& machine, const VirtualOptions& options) {
   const bool sees_real_gpus =
       options.mode == VirtualMode::kAuto && !machine.inventory.devices.empty();
-  if (options.mode == VirtualMode::kOff || sees_real_gpus) return {};
+  if (options.mode == VirtualMode::kOff || sees_real_gpus)
+    return {.demand = {.visits_others = !machine.inventory.devices.empty()}};
   Placement placement =
-      PlaceTest({.devices = DefaultVirtualDevices(options)}, "", {}, machine, options);
+      PlaceExactly({.devices = DefaultVirtualDevices(options)}, "", {}, machine, options);
   placement.in_case = true;
   return placement.refusal.empty() ? placement : Placement{};
 }

@@ -7,7 +7,7 @@
 #include "launcher/model/catalog.h"
 #include "launcher/model/events.h"
 #include "launcher/model/options.h"
-#include "launcher/schedule/scheduler.h"
+#include "launcher/schedule/demand.h"
 
 namespace gpurig {
 
@@ -31,8 +31,12 @@ struct Placement {
   }
 };
 
-Placement PlaceTest(const Needs& needs, const std::string& binary, const BinaryTraits& traits,
-                    const Machine& machine, const VirtualOptions& options);
+Placement PlaceTest(const Needs& needs, DeviceCount count, const std::string& binary,
+                    const BinaryTraits& traits, const Machine& machine,
+                    const VirtualOptions& options);
+
+// The needs with as many of the machine's GPUs as can meet them together.
+Needs WithMostGpus(Needs needs, const Inventory& inventory);
 
 // How many virtual devices a program gets when nothing says what it needs.
 int DefaultVirtualDevices(const VirtualOptions& options);

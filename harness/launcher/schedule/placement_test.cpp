@@ -10,13 +10,14 @@ constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
 struct PlacementTest : testing::Test {
   Placement Place(const Needs& needs, int gpus) {
     machine.inventory.devices.assign(gpus, {.memory_bytes = 16 * kGiB, .compute_capability = 80});
-    return PlaceTest(needs, "x_test", traits, machine, options);
+    return PlaceTest(needs, count, "x_test", traits, machine, options);
   }
   bool Refuses(const Needs& needs, int gpus, const std::string& words) {
     return Place(needs, gpus).refusal.find(words) != std::string::npos;
   }
 
   Machine machine{.virtual_library = "library"};
+  DeviceCount count = DeviceCount::kExact;
   BinaryTraits traits{.uses_cuda = true};
   VirtualOptions options{.mode = VirtualMode::kAuto};
 };
@@ -26,6 +27,29 @@ TEST_F(PlacementTest, PrefersRealThenSplitThenEmulated) {
   EXPECT_EQ(Place({.devices = 2}, 1).kind, DeviceKind::kSplit);
   EXPECT_EQ(Place({.devices = 2}, 0).kind, DeviceKind::kEmulated);
   EXPECT_EQ(Place({}, 2).kind, DeviceKind::kNone);
+}
+
+TEST_F(PlacementTest, AnUndeclaredTestHasOneGpuAndSeesTheRest) {
+  count = DeviceCount::kUndeclared;
+  EXPECT_EQ(Place({.devices = 1}, 8).demand.needs.devices, 1);
+  EXPECT_TRUE(Place({.devices = 1}, 8).demand.visits_others);
+  EXPECT_FALSE(Place({.devices = 1}, 1).demand.visits_others);
+  EXPECT_EQ(Place({.devices = 1}, 1).kind, DeviceKind::kReal);
+  EXPECT_EQ(Place({.devices = 1}, 0).virtual_devices, 2);
+  EXPECT_EQ(Place({.devices = 1, .exclusive = true}, 8).demand.needs.devices, 8);
+}
+
+TEST_F(PlacementTest, AMinimumGetsAllTheGpus) {
+  count = DeviceCount::kMinimum;
+  EXPECT_EQ(Place({.devices = 2}, 8).demand.needs.devices, 8);
+  EXPECT_EQ(Place({.devices = 2}, 1).virtual_devices, 2);
+}
+
+TEST_F(PlacementTest, CasesThatDependOnTheGpusSeeThoseOfTheListing) {
+  count = DeviceCount::kAsListed;
+  EXPECT_EQ(Place({}, 4).demand.needs.devices, 4);
+  EXPECT_EQ(Place({.devices = 1}, 0).virtual_devices, 2);
+  EXPECT_TRUE(Refuses({.devices = 4}, 2, "--virtual-devices=4"));
 }
 
 TEST_F(PlacementTest, ContextsCountAgainstTheGpusMemory) {

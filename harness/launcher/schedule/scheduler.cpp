@@ -12,23 +12,19 @@ constexpr int kDefaultSharersPerGpu = 4;
 
 bool UsesGpu(const Demand& demand) { return demand.needs.devices > 0; }
 
+bool Disturbs(const Demand& one, const Demand& other) {
+  return one.visits_others && other.needs.exclusive;
+}
+
 int JobSlots(const Demand& demand) { return std::max(demand.processes, demand.processors); }
 
 }  // namespace
 
-std::optional<int> DeviceGate::AcquireAll(const std::vector<int>& devices) {
-  const auto refused =
-      std::find_if(devices.begin(), devices.end(), [&](int device) { return !Acquire(device); });
-  if (refused == devices.end()) return std::nullopt;
-  std::for_each(devices.begin(), refused, [&](int device) { Release(device); });
-  return *refused;
-}
-
 Scheduler::Scheduler(const Inventory& inventory, const Capacity& capacity, DeviceGate& gate)
     : inventory_(inventory), capacity_(capacity), gate_(gate), tenants_(inventory.devices.size()) {}
 
-int Scheduler::AddQueue(const Demand& demand) {
-  queues_.push_back({demand, WorkQueue(demand.startup_seconds)});
+int Scheduler::AddQueue(const Demand& demand, const StartTime& start_time) {
+  queues_.push_back({demand, WorkQueue(demand.startup_seconds, start_time)});
   return static_cast<int>(queues_.size()) - 1;
 }
 
@@ -84,7 +80,8 @@ bool Scheduler::TakesJobSlots(const Demand& demand) const {
 bool Scheduler::IsLockedOut(const Demand& demand) const {
   return std::ranges::any_of(running_, [&](const auto& entry) {
     const Demand& other = queues_[entry.second.queue].demand;
-    return demand.runs_alone || other.runs_alone ||
+    return demand.runs_alone || other.runs_alone || Disturbs(demand, other) ||
+           Disturbs(other, demand) ||
            std::ranges::find_first_of(demand.locks, other.locks) != demand.locks.end();
   });
 }
@@ -114,7 +111,8 @@ bool Scheduler::HasRoom(const Demand& demand, int device) const {
 }
 
 double Scheduler::EndOf(const Running& batch, double now) const {
-  return std::max(now, batch.started + queues_[batch.queue].work.Seconds(batch.work));
+  const WorkQueue& work = queues_[batch.queue].work;
+  return std::max(now, batch.started + work.StartupSeconds() + work.Seconds(batch.work));
 }
 
 // How long the GPUs, or the cores, would stay busy if all their work were spread evenly.
@@ -125,7 +123,9 @@ double Scheduler::Horizon(bool gpu, double now) const {
   };
   for (const int queue : waiting_) add(queues_[queue].demand, queues_[queue].work.QueuedSeconds());
   for (const auto& [id, batch] : running_) {
-    add(queues_[batch.queue].demand, EndOf(batch, now) - now);
+    // A batch that starts now has its own start-up to get through while this one ends.
+    const auto& [demand, work] = queues_[batch.queue];
+    add(demand, std::max(EndOf(batch, now) - now - work.StartupSeconds(), 0.0));
   }
   return seconds;
 }
@@ -158,25 +158,32 @@ std::vector<int> Scheduler::ByUrgency(double now) const {
 // Devices for the queue's next batch, acquired from the gate; empty when it has to wait.
 std::vector<int> Scheduler::Place(const Queue& queue, Round& round) {
   const double seconds = queue.work.front().seconds;
-  const bool fits_gap = seconds >= 0 && round.now + seconds < round.reserved_until;
+  const bool fits_gap =
+      seconds >= 0 && round.now + queue.work.StartupSeconds() + seconds < round.reserved_until;
   std::vector<int> open;
   for (int device = 0; device < std::ssize(tenants_); ++device) {
     if (HasRoom(queue.demand, device) && (fits_gap || !round.reserved.contains(device))) {
       open.push_back(device);
     }
   }
-  std::stable_sort(open.begin(), open.end(),
-                   [&](int a, int b) { return tenants_[a].size() < tenants_[b].size(); });
+  // A test that takes all the GPUs sees them in the machine's order.
+  if (Width(queue.demand) < std::ssize(tenants_)) {
+    std::stable_sort(open.begin(), open.end(),
+                     [&](int a, int b) { return tenants_[a].size() < tenants_[b].size(); });
+  }
   const std::vector<int> wanted = ChooseDevices(queue.demand.needs, inventory_, open);
   while (true) {
     std::erase_if(open, [&](int device) { return round.foreign.contains(device); });
     std::vector<int> chosen = ChooseDevices(queue.demand.needs, inventory_, open);
     if (chosen.empty()) break;
-    const std::optional<int> refused = gate_.AcquireAll(chosen);
+    const std::optional<int> refused = gate_.AcquireAll(queue.demand, chosen, tenants_.size());
     if (!refused) return chosen;
-    round.foreign.insert(*refused);
+    if (!round.foreign.insert(*refused).second) break;  // It may not even visit that one.
   }
-  if (round.awaited.empty()) round.awaited = wanted;
+  if (round.awaited.empty()) {
+    round.awaited = wanted;
+    round.awaited_for = UseOf(queue.demand);
+  }
   return {};
 }
 
@@ -202,20 +209,35 @@ void Scheduler::Reserve(const Demand& demand, Round& round) const {
   }
 }
 
+Opening Scheduler::OpeningFor(int queue, const std::vector<int>& devices,
+                              const Round& round) const {
+  const Demand& demand = queues_[queue].demand;
+  Opening opening{.lanes = Lanes(demand), .on_gpus = UsesGpu(demand)};
+  opening.horizon = Horizon(opening.on_gpus, round.now);
+  const auto competes = [&](int other) {
+    return UsesGpu(queues_[other].demand) == opening.on_gpus;
+  };
+  opening.has_rivals = std::ranges::count_if(waiting_, competes) > 1;
+  opening.free_lanes = opening.lanes - 1;
+  for (const auto& [id, batch] : running_) {
+    if (!competes(batch.queue)) continue;
+    opening.has_rivals |= batch.queue != queue;
+    --opening.free_lanes;
+  }
+  if (std::ranges::any_of(devices, [&](int device) { return round.reserved.contains(device); }))
+    opening.most_seconds = round.reserved_until - round.now - queues_[queue].work.StartupSeconds();
+  return opening;
+}
+
 Batch Scheduler::Start(int queue, const std::vector<int>& devices, const Round& round) {
   auto& [demand, work] = queues_[queue];
-  const bool gpu = UsesGpu(demand);
-  double seconds = work.BatchSeconds(Lanes(demand), Horizon(gpu, round.now), gpu);
-  const bool in_gap = std::any_of(devices.begin(), devices.end(),
-                                  [&](int device) { return round.reserved.contains(device); });
-  if (in_gap) seconds = std::min(seconds, round.reserved_until - round.now);
-
+  const Opening opening = OpeningFor(queue, devices, round);
   Running& running = running_[next_batch_] = {queue, devices, round.now};
   for (const int device : devices) tenants_[device].push_back(queue);
   Batch batch{next_batch_++, queue, {}, devices};
-  batch.tests = demand.one_test    ? work.Take(0, running.work)
+  batch.tests = demand.one_test    ? work.TakeOne(running.work)
                 : demand.one_batch ? work.TakeAll(running.work)
-                                   : work.Take(seconds, running.work);
+                                   : work.TakeBatch(opening, running.work);
   if (work.empty()) waiting_.erase(queue);
   return batch;
 }
@@ -239,7 +261,7 @@ std::optional<Batch> Scheduler::Next(double now) {
       Reserve(queue.demand, round);
     }
   }
-  gate_.WaitFor(round.awaited);
+  gate_.WaitFor(round.awaited, round.awaited_for);
   return std::nullopt;
 }
 
@@ -248,10 +270,9 @@ void Scheduler::Finish(int batch, double now, const BatchOutcome& outcome) {
   for (const int device : running.devices) {
     std::vector<int>& tenants = tenants_[device];
     tenants.erase(std::find(tenants.begin(), tenants.end(), running.queue));
-    gate_.Release(device);
   }
-  queues_[running.queue].work.Learn(outcome.tests_run, outcome.test_seconds, now - running.started,
-                                    outcome.stopped_early);
+  gate_.ReleaseAll(queues_[running.queue].demand, running.devices, tenants_.size());
+  queues_[running.queue].work.Learn(outcome, now - running.started);
 }
 
 }  // namespace gpurig

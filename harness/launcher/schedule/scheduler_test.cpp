@@ -4,100 +4,12 @@
 #include <rapidcheck.h>
 
 #include <algorithm>
-#include <map>
-#include <numeric>
 #include <random>
+
+#include "launcher/schedule/simulation.h"
 
 namespace gpurig {
 namespace {
-
-constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
-
-Inventory Gpus(int count, int island_size = 16) {
-  Inventory inventory{DriverState::kOk};
-  for (int device = 0; device < count; ++device) {
-    DeviceInfo& info = inventory.devices.emplace_back();
-    info.memory_bytes = 16 * kGiB;
-    for (int peer = 0; peer < count; ++peer) {
-      if (peer != device && peer / island_size == device / island_size) info.peers.push_back(peer);
-    }
-  }
-  return inventory;
-}
-
-Demand Wanting(const Needs& needs) {
-  return {.needs = needs, .declares_memory = needs.memory_bytes > 0, .startup_seconds = 0.01};
-}
-
-struct FakeGate : DeviceGate {
-  bool Acquire(int device) override {
-    if (foreign.contains(device)) return false;
-    ++held[device];
-    return true;
-  }
-  void Release(int device) override { --held[device]; }
-  void WaitFor(const std::vector<int>& devices) override { awaited = devices; }
-
-  std::set<int> foreign;
-  std::map<int, int> held;
-  std::vector<int> awaited;
-};
-
-// Plays a run on a clock of its own.
-struct Simulation {
-  struct Ran {
-    Batch batch;
-    double start;
-    double end;
-  };
-
-  Simulation(Inventory machine, const Capacity& limits)
-      : inventory(std::move(machine)), scheduler(inventory, limits, gate) {}
-
-  int AddQueue(const Demand& demand, const std::vector<double>& durations, bool known) {
-    demands.push_back(demand);
-    const int queue = scheduler.AddQueue(demand);
-    std::vector<WorkItem> items;
-    for (const double duration : durations) {
-      items.push_back({static_cast<std::uint32_t>(seconds.size()),
-                       known ? static_cast<float>(duration) : -1.0F});
-      seconds.push_back(duration);
-    }
-    scheduler.AddTests(queue, items);
-    return queue;
-  }
-
-  // Starts what can start, then moves to the next end. False when nothing is running.
-  bool Step() {
-    while (auto batch = scheduler.Next(now)) {
-      double end = now + demands[batch->queue].startup_seconds;
-      for (const std::uint32_t test : batch->tests) end += seconds[test];
-      ends.emplace(end, history.size());
-      history.push_back({*batch, now, end});
-    }
-    if (ends.empty()) return false;
-    const Ran& ran = history[ends.extract(ends.begin()).mapped()];
-    now = ran.end;
-    scheduler.Finish(
-        ran.batch.id, now,
-        {ran.batch.tests.size(), ran.end - ran.start - demands[ran.batch.queue].startup_seconds});
-    return true;
-  }
-
-  void Run() {
-    while (Step()) {
-    }
-  }
-
-  Inventory inventory;
-  FakeGate gate;
-  Scheduler scheduler;
-  std::vector<Demand> demands;
-  std::vector<double> seconds;
-  std::vector<Ran> history;
-  std::multimap<double, std::size_t> ends;
-  double now = 0;
-};
 
 // Everything that must hold at the moment when `ran` starts.
 bool StartsLegally(const Simulation& run, const Simulation::Ran& ran, const Capacity& capacity) {
@@ -110,6 +22,11 @@ bool StartsLegally(const Simulation& run, const Simulation::Ran& ran, const Capa
   for (const Simulation::Ran& other : run.history) {
     if (other.start <= ran.start && ran.start < other.end) live.push_back(&other);
   }
+  const auto visits = [&](const auto* one) { return run.demands[one->batch.queue].visits_others; };
+  const auto is_exclusive = [&](const auto* one) {
+    return run.demands[one->batch.queue].needs.exclusive;
+  };
+  if (std::ranges::any_of(live, visits) && std::ranges::any_of(live, is_exclusive)) return false;
   if (capacity.jobs > 0 && std::ssize(live) > capacity.jobs) return false;
   return std::all_of(devices.begin(), devices.end(), [&](int device) {
     int tenants = 0;
@@ -145,7 +62,9 @@ TEST(Scheduler, RunsEveryTestOnceAndNeverOversubscribes) {
       if (!UnmetNeeds(needs, inventory).empty()) continue;
       std::vector<double> durations(pick(1, 20));
       for (double& duration : durations) duration = pick(0, 300) / 100.0;
-      run.AddQueue(Wanting(needs), durations, pick(0, 1) == 1);
+      Demand demand = Wanting(needs);
+      demand.visits_others = !needs.exclusive && pick(0, 2) == 0;
+      run.AddQueue(demand, durations, pick(0, 1) == 1);
     }
     run.Run();
 

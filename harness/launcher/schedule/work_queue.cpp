@@ -1,14 +1,19 @@
 #include "launcher/schedule/work_queue.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace gpurig {
 namespace {
 
+constexpr double kForEver = std::numeric_limits<double>::infinity();
 constexpr double kSecondsPerEmptyTest = 20e-6;
 // Taken for a whole queue until a process has run, so that large suites start in large batches.
 constexpr double kGuessedQueueSeconds = 10;
+// The product of tests and lanes up to which a new suite is dealt out. The more of either, the more
+// a blind deal loses against a second start.
+constexpr std::size_t kMaxDealt = 400;
+// How far down the queue a batch looks for a test that still fits.
+constexpr std::size_t kMaxPassedOver = 1000;
 
 // Unknown tests may be the longest. Short ones stay in listing order, which keeps filters small.
 float Urgency(const WorkItem& item) {
@@ -31,6 +36,11 @@ void Accumulate(Workload& total, const Workload& part) {
 
 }  // namespace
 
+WorkQueue::WorkQueue(double least_startup_seconds, const StartTime& start_time)
+    : least_startup_seconds_(least_startup_seconds),
+      outside_seconds_(std::max<double>(least_startup_seconds, start_time.outside_tests)),
+      lazy_seconds_(start_time.in_tests) {}
+
 void WorkQueue::Add(std::vector<WorkItem> items) {
   for (const WorkItem& item : items) Accumulate(queued_, Cost(item));
   tests_added_ += items.size();
@@ -47,44 +57,101 @@ double WorkQueue::Seconds(const Workload& work) const {
          static_cast<double>(work.unknown_tests) * (guess + kSecondsPerEmptyTest);
 }
 
-double WorkQueue::BatchSeconds(int lanes, double horizon, bool on_gpus) const {
-  if (lanes <= 1) return std::numeric_limits<double>::infinity();
+// A small suite that has never run may be all start-up. A second round of processes would then
+// double its time, so its tests are dealt out to the lanes at once, like cards.
+bool WorkQueue::ShouldDeal(const Opening& opening) const {
+  return batches_taken_ == 0 && !opening.has_rivals && queued_.unknown_tests > 0 &&
+         queued_.unknown_tests * opening.lanes <= kMaxDealt &&
+         queued_.known_seconds <= StartupSeconds();
+}
+
+double WorkQueue::BatchSeconds(const Opening& opening) const {
+  if (opening.lanes <= 1) return opening.most_seconds;
   // Batches shrink towards the end, so that the lanes finish together. Guesses are trusted less,
   // and with no more time than has been seen.
-  double seconds = horizon / 2;
+  const double startup = StartupSeconds();
+  double seconds = opening.horizon / 2;
   if (front().seconds < 0) {
-    seconds = std::min(horizon / 4, std::max(20 * startup_seconds_, seconds_run_ / lanes));
+    seconds = std::min(opening.horizon / 4, std::max(20 * startup, seconds_run_ / opening.lanes));
   }
   // They stop shrinking where start-up would cost more than the balance gains. That is sooner on
   // GPUs, whose processes may have to share a core or a card while they start.
-  const double shortest = (on_gpus ? 2 : 1) * startup_seconds_;
-  return std::max(seconds, std::clamp(horizon, shortest, 8 * startup_seconds_));
+  const double shortest = std::max((opening.on_gpus ? 2 : 1) * least_startup_seconds_, startup / 4);
+  const double longest_last_batch = (front().seconds < 0 ? 8 : 25) * startup;
+  seconds = std::max(seconds, std::clamp(opening.horizon, shortest, longest_last_batch));
+  seconds = std::min(seconds, opening.most_seconds);
+  // What it would leave behind must be worth a process.
+  const double worth = opening.free_lanes > 0 ? least_startup_seconds_ : startup;
+  return QueuedSeconds() < seconds + worth ? kForEver : seconds;
 }
 
-std::vector<std::uint32_t> WorkQueue::Take(double seconds, Workload& work) {
-  if (seconds > 0 && QueuedSeconds() < seconds + startup_seconds_) {
-    seconds = std::numeric_limits<double>::infinity();  // The rest is not worth a process.
-  }
-  std::vector<std::uint32_t> tests;
-  while (!empty() && tests.size() < batch_limit_) {
-    const Workload cost = Cost(front());
-    if (!tests.empty() && Seconds(work) + Seconds(cost) > seconds) break;
+template <class Wanted, class Enough>
+void WorkQueue::TakeIf(Wanted wanted, Enough enough, std::vector<std::uint32_t>& tests,
+                       Workload& work) {
+  std::vector<WorkItem> passed_over;
+  while (!empty() && tests.size() < batch_limit_ && !enough(passed_over.size())) {
+    const WorkItem item = front();
+    items_.pop_back();
+    if (!wanted(item)) {
+      passed_over.push_back(item);
+      continue;
+    }
+    const Workload cost = Cost(item);
     Accumulate(work, cost);
     queued_.known_seconds -= cost.known_seconds;
     queued_.unknown_tests -= cost.unknown_tests;
-    tests.push_back(front().test);
-    items_.pop_back();
+    tests.push_back(item.test);
   }
+  items_.insert(items_.end(), passed_over.rbegin(), passed_over.rend());
+}
+
+std::vector<std::uint32_t> WorkQueue::TakeBatch(const Opening& opening, Workload& work) {
+  if (ShouldDeal(opening))
+    hands_left_ = std::min<std::size_t>(opening.lanes, queued_.unknown_tests + 1);
+  ++batches_taken_;
+  std::vector<std::uint32_t> tests;
+  if (hands_left_ > 0) {
+    std::size_t position = 0;
+    TakeIf([&](const WorkItem&) { return position++ % hands_left_ == 0; },
+           [](std::size_t) { return false; }, tests, work);
+    hands_left_ = empty() ? 0 : hands_left_ - 1;
+    return tests;
+  }
+
+  const auto fill = [&](double seconds, std::size_t may_pass_over, std::size_t most_tests) {
+    TakeIf(
+        [&](const WorkItem& item) {
+          return tests.empty() || Seconds(work) + Seconds(Cost(item)) <= seconds;
+        },
+        [&](std::size_t passed) { return passed > may_pass_over || tests.size() == most_tests; },
+        tests, work);
+  };
+  const double seconds = BatchSeconds(opening);
+  // A lane's last batch is topped up with shorter tests, so that they need no further start.
+  fill(seconds, seconds >= opening.horizon ? kMaxPassedOver : 0, SIZE_MAX);
+  // Only a process with a second test shows how much of the first one's time was start-up.
+  if (tests.size() == 1 && lazy_seconds_ < 0 && std::ssize(items_) > opening.free_lanes)
+    fill(std::min(opening.horizon, opening.most_seconds), kMaxPassedOver, 2);
+  return tests;
+}
+
+std::vector<std::uint32_t> WorkQueue::TakeOne(Workload& work) {
+  std::vector<std::uint32_t> tests;
+  TakeIf([](const WorkItem&) { return true; }, [&](std::size_t) { return !tests.empty(); }, tests,
+         work);
   return tests;
 }
 
 std::vector<std::uint32_t> WorkQueue::TakeAll(Workload& work) {
   batch_limit_ = SIZE_MAX;
-  return Take(std::numeric_limits<double>::infinity(), work);
+  std::vector<std::uint32_t> tests;
+  TakeIf([](const WorkItem&) { return true; }, [](std::size_t) { return false; }, tests, work);
+  return tests;
 }
 
-void WorkQueue::Learn(std::size_t tests, double test_seconds, double wall_seconds,
-                      bool stopped_early) {
+void WorkQueue::Learn(const BatchOutcome& outcome, double wall_seconds) {
+  const auto& [tests, test_seconds, stopped_early, start_time] = outcome;
+  if (start_time.in_tests >= 0) lazy_seconds_ = start_time.in_tests;
   // GoogleTest passes over the rest of a batch after a failure, which takes time. Where failures
   // come thick, short batches keep that from growing with the square of the suite.
   if (stopped_early && ++early_stops_ > 2) {
@@ -93,11 +160,12 @@ void WorkQueue::Learn(std::size_t tests, double test_seconds, double wall_second
     batch_limit_ *= 4;
   }
   tests_run_ += tests;
-  seconds_run_ += test_seconds;
+  seconds_run_ += std::max(test_seconds - std::max(lazy_seconds_, 0.0), 0.0);
   if (stopped_early) return;
   const double overhead =
       wall_seconds - test_seconds - static_cast<double>(tests) * kSecondsPerEmptyTest;
-  startup_seconds_ = std::max(startup_seconds_, (startup_seconds_ + overhead) / 2);
+  outside_seconds_ = std::max<double>(
+      {outside_seconds_, (outside_seconds_ + overhead) / 2, start_time.outside_tests});
 }
 
 }  // namespace gpurig

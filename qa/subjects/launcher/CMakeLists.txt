@@ -1,4 +1,5 @@
 gpurig_subject(scripted_tests SOURCES scripted_tests.cpp LIBRARIES GTest::gtest)
+gpurig_subject(visible_gpus SOURCES visible_gpus.cpp LIBRARIES GTest::gtest_main fake_driver)
 
 if(NOT GPURIG_SANITIZE)
   gpurig_subject(data_race SOURCES data_race.cpp LIBRARIES GTest::gtest_main)

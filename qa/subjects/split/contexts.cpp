@@ -7,7 +7,8 @@
 extern "C" {
 cudaError_t cublasCreate_v2(void** handle);
 cudaError_t ncclCommInitAll(void** comms, int count, const int* devices);
-// Not its real signature, but that of a call with many arguments, such as NCCL 2.29's ncclPutSignal.
+// Not its real signature, but that of a call with many arguments, such as NCCL 2.29's
+// ncclPutSignal.
 cudaError_t ncclCommShrink(void* first, int, int, int, int, int, int, int, int, int, void* last);
 }
 
