@@ -168,22 +168,6 @@ def fake_gpus() -> None:
              f"{seconds / ideal:.2f}x ({ideal:.2f} s ideal)", "at most 1.15x")
 
 
-def real_gpu() -> None:
-    what = "2,000 short GPU tests on one GPU: against bare"
-    devices = subprocess.run([LAUNCHER, "devices"], capture_output=True, text=True).stdout
-    if "GPU-" not in devices:
-        show(what, "not measured: no GPU")
-        return
-    subprocess.run(["cmake", "--build", BUILD, "--target", "short_gpu_tests"], check=True,
-                   stdout=subprocess.DEVNULL)
-    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    binary = BUILD / "subjects/short_gpu_tests"
-    bare, alone, shared = median_of(
-        3, [[binary], [LAUNCHER, "run", binary], [LAUNCHER, "run", "--jobs-per-gpu=4", binary]], 0)
-    show(what, f"{alone.seconds / bare.seconds:.2f}x", "at most 1.15x")
-    show("  with --jobs-per-gpu 4", f"{shared.seconds / bare.seconds:.2f}x", "at most 0.7x")
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
@@ -195,7 +179,6 @@ def main() -> None:
         slow_start()
         uneven_suite()
         fake_gpus()
-        real_gpu()
 
 
 if __name__ == "__main__":

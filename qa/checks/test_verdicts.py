@@ -6,6 +6,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from scripted import is_alive, log, script
+from support import fake_gpus
 
 SEGV = "signal 11"
 ONE_OR_MANY_PROCESSES = pytest.mark.parametrize("mode", ["--jobs=1", "--isolate"])

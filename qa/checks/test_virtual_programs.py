@@ -1,5 +1,6 @@
 """Whole programs under `gpurig exec`, and the preload in processes that are not CUDA's."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -12,7 +13,8 @@ pytestmark = pytest.mark.cuda
 
 LIBRARY = BUILD / "lib" / "libgpurig_virtual.so"
 PROGRAM = SUBJECTS / "virtual_program"
-ONE_DEVICE = (SOURCE / "qa/subjects/virtual/one_device.h100.txt").read_text().splitlines()
+H100 = json.loads((SOURCE / "qa/TL1_hardware/results/h100-one-device.json").read_text())
+ONE_DEVICE = H100["answers"]["virtual_one_device"].values()
 TWO_SUMS = "cudaSuccess: 40 41\n"
 
 

@@ -106,7 +106,8 @@ def test_the_launcher_and_its_filter_agree_on_the_words(gpurig):
 def test_under_ctest_a_test_reserves_what_it_will_use(gpurig):
     gpurig.env.update(fake_gpus(4), LOG=str(gpurig.folder / "log"))
     cases = gpurig("list", "--format=ctest", SUBJECT).stdout
-    for line in ('"Plain.Counts" single-gpu 1 false true', '"Plain.SingleGpu" single-gpu 1 false false',
+    for line in ('"Plain.Counts" single-gpu 1 false true',
+                 '"Plain.SingleGpu" single-gpu 1 false false',
                  '"Plain.MultiGPU" multi-device 4 ', '"Pairs.Link/1" single-gpu 4 '):
         assert line in cases
     reserved = {"CTEST_RESOURCE_GROUP_COUNT": "1", "CTEST_RESOURCE_GROUP_0_GPUS": "id:2,slots:1",

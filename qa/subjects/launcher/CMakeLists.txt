@@ -11,7 +11,7 @@ if(GPURIG_HAVE_CUDA)
   gpurig_subject(copy_test SOURCES copy_test.cpp LIBRARIES gpurig::main)
   target_compile_options(copy_test PRIVATE -g1)
 
-  # Only for the benchmark, which builds it where there is a GPU.
+  # Only for qa/benchmarks/gpu.py.
   gpurig_subject(short_gpu_tests SOURCES short_gpu_tests.cu LIBRARIES GTest::gtest_main)
   target_compile_options(short_gpu_tests PRIVATE -Xcompiler=-O2)
   set_target_properties(short_gpu_tests PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -1,5 +1,6 @@
 gpurig_subject(virtual_one_device SOURCES one_device.cu)
 target_compile_options(virtual_one_device PRIVATE -UNDEBUG)
+gpurig_subject(virtual_two_devices SOURCES two_devices.cu)
 gpurig_subject(virtual_device_bugs SOURCES device_bugs.cu LIBRARIES GTest::gtest_main)
 gpurig_subject(virtual_process_life SOURCES process_life.cu LIBRARIES GTest::gtest_main)
 
