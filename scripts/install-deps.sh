@@ -28,7 +28,7 @@ ci_packages=(
 cuda_packages=(cuda-version=13.0 cuda-nvcc-impl cuda-cudart-dev cuda-driver-dev cuda-cccl)
 old_glibc_packages=(
   gxx_linux-64=13 sysroot_linux-64=2.28 libboost-headers=1.85 libboost-devel=1.85
-  cli11 fmt nlohmann_json tomlplusplus pugixml gtest)
+  cli11 fmt nlohmann_json tomlplusplus pugixml gtest zstd lz4-c)
 
 test=false ci=false with_cuda=false with_nccl=false dry_run=false
 for argument in "$@"; do

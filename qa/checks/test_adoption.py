@@ -252,4 +252,6 @@ def test_a_multi_configuration_generator(tmp_path, gpurig, installed):
     assert project.ctest("-C", "Debug", "-R", "Context", env=gpurig.env) == {
         "Context.IsWhatCMakeWasTold_CpuOnly": "passed"}
     assert set(project.ctest("-C", "Release", env=gpurig.env).values()) == {"failed"}
-    assert gpurig.run("--filter", "Context.*", project.build).code == 0
+    run = gpurig.run("--filter", "Context.*", project.build)
+    assert list(run.statuses.values()) == ["passed"]
+    assert "never_built" in run.errors and "Release" not in run.errors

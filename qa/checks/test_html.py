@@ -57,7 +57,7 @@ def test_each_gpu_has_a_lane_and_a_bar_leads_to_its_test(gpurig, show):
     assert len(uuids) == 3 and page.texts(".lane:has(canvas) > span") == [*uuids, "CPU"]
     painted = page.evaluate("""[...document.querySelectorAll("canvas")].map(c =>
         c.getContext("2d").getImageData(0, 0, c.width, c.height).data.some(Boolean))""")
-    assert sum(painted[:3]) == 2 and painted[3]
+    assert sum(painted[:3]) == 3 and painted[3]
     page.evaluate(f"""{{
         const lane = document.querySelectorAll("canvas")[{painted.index(True)}];
         const box = lane.getBoundingClientRect();

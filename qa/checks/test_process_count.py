@@ -25,11 +25,12 @@ def test_a_slow_start_needs_one_round_of_processes(gpurig, gpus, lazily):
 
 def test_the_start_is_not_remembered_as_a_tests_time(gpurig):
     binary = script(gpurig, ("@many S.SingleGpu 20", "start_lazily 1", "log ran"))
-    gpurig.run(binary, env=fake_gpus(8))
-    assert processes(gpurig, binary, env=fake_gpus(8))[1] <= 2
+    gpurig.run(binary, env=fake_gpus(2))
+    assert processes(gpurig, binary, env=fake_gpus(8))[1] <= 3
+    assert processes(gpurig, binary, env=fake_gpus(8))[1] == 1
 
 
-KINDS = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"), ("skipped", "skip why"),
+KINDS = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"), ("skipped", "skip Failed"),
          ("failed", "fatal"), ("skipped", "skip"), ("failed", "throw up"), ("passed",)]
 
 

@@ -47,6 +47,12 @@ def test_each_case_runs_with_the_parameter_that_it_was_listed_with(gpurig, rule)
     assert len(seen["SingleGpuUnsteady/0"]) == 1
 
 
+def test_such_cases_run_where_only_some_pairs_are_peers(gpurig):
+    rules(gpurig, Link="peer_access = true")
+    gpurig.env["FAKE_ISLANDS"] = "0,0,1,1"
+    assert len(run_subject(gpurig, "--filter=Pairs.*")[1]) == 12
+
+
 def test_a_binary_with_a_test_for_each_gpu_runs_them_all(gpurig):
     env = {**fake_gpus(3), "CUDA_VISIBLE_DEVICES": "0,1,2"}
     run = gpurig.run(script(gpurig, "@per_gpu"), env=env)
@@ -89,8 +95,19 @@ def test_exclusive_tests_stay_undisturbed(gpurig, filters):
     assert_exclusive_tests_ran_undisturbed(spans(gpurig))
 
 
+def test_a_visitor_gets_its_turn_between_another_launchers_exclusive_tests(gpurig):
+    rules(gpurig, Exclusive="devices = 1\nexclusive = true")
+    folder = plain_gpu_tests(gpurig, timed("S.Plain", 0),
+                             *[timed(f"S.Exclusive{i}", 0.4) for i in range(12)])
+    with gpurig.start("run", "--isolate", "--filter=*Exclusive*", folder, env=fake_gpus(2)) as b:
+        wait_until(lambda: log(gpurig))
+        assert gpurig.run("--filter=*Plain", folder, env=fake_gpus(2)).code == 0
+        b.communicate(timeout=60)
+    assert spans(gpurig)[-1].test != "Plain"
+
+
 MULTI = ["S.multi_device", "S.Multi_GPU_copy", "MULTI_GPU.a", "MGPU.a", "S.copy_mgpu", "S.CopyMGPU",
-         "S.Mgpu2", "S.2mgpu"]
+         "S.Mgpu2", "S.Copy_mGPU", "S.2mgpu"]
 NOT_MULTI = ["S.GemmGpu", "S.GEMMGPU", "S.randomgpu", "S.Multiply"]
 
 
@@ -108,7 +125,7 @@ def test_under_ctest_a_test_reserves_what_it_will_use(gpurig):
     cases = gpurig("list", "--format=ctest", SUBJECT).stdout
     for line in ('"Plain.Counts" single-gpu 1 false true',
                  '"Plain.SingleGpu" single-gpu 1 false false',
-                 '"Plain.MultiGPU" multi-device 4 ', '"Pairs.Link/1" single-gpu 4 '):
+                 '"Plain.MultiGPU" multi-device 2 ', '"Pairs.Link/1" single-gpu 4 '):
         assert line in cases
     reserved = {"CTEST_RESOURCE_GROUP_COUNT": "1", "CTEST_RESOURCE_GROUP_0_GPUS": "id:2,slots:1",
                 "GPURIG_CTEST_SEES_ALL_GPUS": "1"}

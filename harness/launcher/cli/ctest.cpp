@@ -10,7 +10,6 @@
 #include "core/text.h"
 #include "launcher/discover/probe.h"
 #include "launcher/model/error.h"
-#include "launcher/schedule/placement.h"
 
 namespace gpurig {
 namespace {
@@ -30,9 +29,7 @@ std::string CmakeString(std::string_view text) {
 // cannot run reserves none, and one that just any GPUs will not do for reserves them all.
 std::size_t GpusToReserve(const TestSettings& settings, const Inventory& inventory) {
   if (settings.count == DeviceCount::kAsListed) return inventory.devices.size();
-  const Needs needs = settings.count == DeviceCount::kMinimum
-                          ? WithMostGpus(settings.needs, inventory)
-                          : settings.needs;
+  const Needs& needs = settings.needs;
   const std::size_t count = ChooseDevices(needs, inventory).size();
   const std::size_t all = inventory.devices.size();
   const auto will_do = [&](const DeviceInfo& device) {

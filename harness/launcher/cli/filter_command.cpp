@@ -33,7 +33,7 @@ void AddSpellings(const Spellings& firsts, const Spellings& seconds, std::vector
 
 // A filter cannot say "not after a letter", so each character that may come before is spelt out.
 void AddMgpuPatterns(std::vector<std::string>& out) {
-  for (const std::string_view word : {"MGPU", "MGpu", "Mgpu", "mgpu"}) {
+  for (const std::string_view word : {"MGPU", "MGpu", "Mgpu", "mGPU", "mGpu", "mgpu"}) {
     out.push_back(fmt::format("{}*", word));
     for (const char before : std::string_view("._/0123456789"))
       out.push_back(fmt::format("*{}{}*", before, word));

@@ -41,6 +41,8 @@ void MarkGpuDependentSuites(Listing& usual, const ListingDigest& other,
     }
   }
   for (ListedTest& test : usual.tests) {
+    // A program that refuses to start with one GPU has told nothing about its plain tests.
+    if (other.empty() && test.name.find('/') == std::string::npos) continue;
     if (dependent.contains(SuiteOf(test))) test.count = DeviceCount::kAsListed;
   }
 }

@@ -40,10 +40,10 @@ class SuiteJudge {
     return remarks.has_finding || (remarks.count > 0 && suite_.outcome != Outcome::kPassed);
   }
 
-  bool FailedInOwnReport(const TestEvidence& test) const {
+  bool HasInOwnReport(const TestEvidence& test, Status status) const {
     if (!test.wanted || test.blank) return false;
     const auto end = context_.own_report.find(context_.binary.tests[test.attempt.test].name);
-    return end != context_.own_report.end() && end->second.status == Status::kFailed;
+    return end != context_.own_report.end() && end->second.status == status;
   }
 
   // It failed or skipped, and neither its words nor the process's own report say which.
@@ -69,6 +69,7 @@ class SuiteJudge {
   bool FailedInStream(std::size_t index) const {
     const TestEvidence& test = suite_.doubtful[index];
     if (!FailedOrSkipped(test) || suite_.outcome == Outcome::kPassed) return false;
+    if (context_.kept_going && HasInOwnReport(test, Status::kSkipped)) return false;
     if (test.remarks.has_failure_wording) return true;
     if (test.superseded) return false;  // Fail-fast would have kept that later test from running.
     const bool later_ones_passed_over = !context_.kept_going && index + 1 < suite_.doubtful.size();
@@ -81,7 +82,7 @@ class SuiteJudge {
     const std::vector<TestEvidence>& tests = suite_.doubtful;
     std::vector<bool> failed(tests.size());
     for (std::size_t i = 0; i < tests.size(); ++i) {
-      failed[i] = FailedInStream(i) || FailedInOwnReport(tests[i]);
+      failed[i] = FailedInStream(i) || HasInOwnReport(tests[i], Status::kFailed);
     }
     const bool any_found = std::find(failed.begin(), failed.end(), true) != failed.end();
     if (any_found || suite_.outcome != Outcome::kFailed) return failed;

@@ -137,6 +137,13 @@ Placement PlaceExactly(const Needs& needs, const std::string& binary, const Bina
   return placement;
 }
 
+// The needs with as many of the machine's GPUs as can meet them together.
+Needs WithMostGpus(Needs needs, const Inventory& inventory) {
+  Needs more = needs;
+  for (++more.devices; !ChooseDevices(more, inventory).empty(); ++more.devices) needs = more;
+  return needs;
+}
+
 // A GPU in exclusive-process mode refuses a visitor while another test works on it.
 bool CanVisit(const Needs& needs, const Inventory& inventory) {
   return !needs.exclusive &&
@@ -154,8 +161,16 @@ Placement PlaceAsListed(Needs needs, const std::string& binary, const BinaryTrai
         "--virtual=emulated --virtual-devices={}",
         DescribeNeeds(needs), listed, needs.devices));
   }
-  needs.devices = listed;
-  if (!stand_in.preloads()) options.mode = VirtualMode::kOff;
+  if (!stand_in.preloads()) {
+    const std::string unmet = UnmetNeeds(needs, machine.inventory);
+    if (!unmet.empty()) return Refuse(unmet);
+    options.mode = VirtualMode::kOff;
+  } else if (Placement own = PlaceExactly(needs, binary, traits, machine, options);
+             !own.refusal.empty()) {
+    return own;
+  }
+  // Each case picks its own GPUs, so the others need not suit it.
+  needs = {.devices = listed, .exclusive = needs.exclusive, .real_hardware = needs.real_hardware};
   const Placement placement = PlaceExactly(needs, binary, traits, machine, options);
   if (placement.kind != DeviceKind::kReal || !stand_in.preloads()) return placement;
   return Refuse("needs real GPUs, but its suite's cases were listed with virtual devices");
@@ -185,12 +200,6 @@ Placement PlaceTest(const Needs& needs, DeviceCount count, const std::string& bi
     return place(WithMostGpus(needs, machine.inventory));
   placement.demand.visits_others = needs.devices < std::ssize(machine.inventory.devices);
   return placement;
-}
-
-Needs WithMostGpus(Needs needs, const Inventory& inventory) {
-  Needs more = needs;
-  for (++more.devices; !ChooseDevices(more, inventory).empty(); ++more.devices) needs = more;
-  return needs;
 }
 
 int DefaultVirtualDevices(const VirtualOptions& options) {

@@ -35,9 +35,6 @@ Placement PlaceTest(const Needs& needs, DeviceCount count, const std::string& bi
                     const BinaryTraits& traits, const Machine& machine,
                     const VirtualOptions& options);
 
-// The needs with as many of the machine's GPUs as can meet them together.
-Needs WithMostGpus(Needs needs, const Inventory& inventory);
-
 // How many virtual devices a program gets when nothing says what it needs.
 int DefaultVirtualDevices(const VirtualOptions& options);
 

@@ -48,6 +48,7 @@ TEST_F(PlacementTest, AMinimumGetsAllTheGpus) {
 TEST_F(PlacementTest, CasesThatDependOnTheGpusSeeThoseOfTheListing) {
   count = DeviceCount::kAsListed;
   EXPECT_EQ(Place({}, 4).demand.needs.devices, 4);
+  EXPECT_TRUE(Refuses({.devices = 1, .compute_capability = 90}, 4, "capability 9.0"));
   EXPECT_EQ(Place({.devices = 1}, 0).virtual_devices, 2);
   EXPECT_TRUE(Refuses({.devices = 4}, 2, "--virtual-devices=4"));
 }

@@ -171,14 +171,18 @@ std::vector<int> Scheduler::Place(const Queue& queue, Round& round) {
     std::stable_sort(open.begin(), open.end(),
                      [&](int a, int b) { return tenants_[a].size() < tenants_[b].size(); });
   }
-  const std::vector<int> wanted = ChooseDevices(queue.demand.needs, inventory_, open);
+  std::vector<int> wanted = ChooseDevices(queue.demand.needs, inventory_, open);
   while (true) {
     std::erase_if(open, [&](int device) { return round.foreign.contains(device); });
     std::vector<int> chosen = ChooseDevices(queue.demand.needs, inventory_, open);
     if (chosen.empty()) break;
     const std::optional<int> refused = gate_.AcquireAll(queue.demand, chosen, tenants_.size());
     if (!refused) return chosen;
-    if (!round.foreign.insert(*refused).second) break;  // It may not even visit that one.
+    if (round.foreign.insert(*refused).second) continue;
+    // It may not even visit that one, so it needs a turn on those that it visits too.
+    wanted.resize(tenants_.size());
+    std::iota(wanted.begin(), wanted.end(), 0);
+    break;
   }
   if (round.awaited.empty()) {
     round.awaited = wanted;

@@ -56,10 +56,14 @@ std::map<std::uint32_t, float> StartCost::OwnSeconds() const {
   std::map<std::uint32_t, float> own;
   const double start = Estimate().in_tests;
   if (start <= 0) return own;
+  const bool confirmed =
+      std::ranges::any_of(payers_, [&](const TimedTest& payer) { return IsKnown(payer); });
   for (const TimedTest& payer : payers_) {
-    // One process cannot tell a slow start from a slow test. The next run finds out.
-    const bool in_doubt = first_excess_.size() == 1 && !IsKnown(payer);
-    own[payer.test] = in_doubt ? -1 : static_cast<float>(std::max(payer.seconds - start, 0.0));
+    const double rest = std::max(payer.seconds - start, 0.0);
+    // Until a test that is known to be quick has paid it too, the start may be a slow test in each
+    // process. To call those quick would put them all in one process next time.
+    const bool in_doubt = !confirmed && rest < start;
+    own[payer.test] = in_doubt ? -1 : static_cast<float>(rest);
   }
   return own;
 }

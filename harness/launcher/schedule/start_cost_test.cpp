@@ -79,6 +79,18 @@ TEST_P(SlowStart, OneSlowTestIsNotTakenForAStart) {
   EXPECT_LE(Run(suite), 5.5);
 }
 
+TEST_P(SlowStart, NorIsASlowTestInEveryProcess) {
+  FakeSuite suite{std::vector<double>(32, 0.005)};
+  std::fill_n(suite.seconds.begin(), Lanes(), 1);
+  for (int run = 1; run <= 4; ++run) EXPECT_LE(Run(suite), 1.3) << "run " << run;
+}
+
+TEST_P(SlowStart, HeavyCasesAtEvenIntervalsAreSpreadOnAFirstRun) {
+  FakeSuite suite{std::vector<double>(48, 0.01)};
+  for (std::size_t heavy = 0; heavy < 48; heavy += Lanes()) suite.seconds[heavy] = 1;
+  EXPECT_LE(Run(suite), 1.4 * std::max(Sum(suite.seconds) / Lanes(), 1.0));
+}
+
 TEST_P(SlowStart, LongUnevenSuitesStayNearTheIdeal) {
   std::vector<double> first;
   std::vector<double> second;

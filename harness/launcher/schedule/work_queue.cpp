@@ -1,6 +1,8 @@
 #include "launcher/schedule/work_queue.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numbers>
 
 namespace gpurig {
 namespace {
@@ -65,6 +67,19 @@ bool WorkQueue::ShouldDeal(const Opening& opening) const {
          queued_.known_seconds <= StartupSeconds();
 }
 
+// Each round starts at another hand, or every nth case of a parameterised suite, such as those of
+// the largest size, would go to one. Steps of the golden ratio spread any such period.
+void WorkQueue::Deal(std::size_t hands) {
+  hands_.resize(hands);
+  for (std::size_t position = 0; position < items_.size(); ++position) {
+    const std::size_t round = position / hands;
+    const double turn = std::fmod(static_cast<double>(round) * std::numbers::phi, 1.0);
+    const auto first = static_cast<std::size_t>(turn * static_cast<double>(hands));
+    hands_[hands - 1 - (first + position) % hands].insert(
+        items_[items_.size() - 1 - position].test);
+  }
+}
+
 double WorkQueue::BatchSeconds(const Opening& opening) const {
   if (opening.lanes <= 1) return opening.most_seconds;
   // Batches shrink towards the end, so that the lanes finish together. Guesses are trusted less,
@@ -106,17 +121,14 @@ void WorkQueue::TakeIf(Wanted wanted, Enough enough, std::vector<std::uint32_t>&
 }
 
 std::vector<std::uint32_t> WorkQueue::TakeBatch(const Opening& opening, Workload& work) {
-  if (ShouldDeal(opening))
-    hands_left_ = std::min<std::size_t>(opening.lanes, queued_.unknown_tests + 1);
+  if (ShouldDeal(opening)) Deal(std::min<std::size_t>(opening.lanes, queued_.unknown_tests + 1));
   ++batches_taken_;
   std::vector<std::uint32_t> tests;
-  if (hands_left_ > 0) {
-    std::size_t position = 0;
-    TakeIf([&](const WorkItem&) { return position++ % hands_left_ == 0; },
+  for (; !hands_.empty() && tests.empty(); hands_.pop_back()) {
+    TakeIf([&](const WorkItem& item) { return hands_.back().contains(item.test); },
            [](std::size_t) { return false; }, tests, work);
-    hands_left_ = empty() ? 0 : hands_left_ - 1;
-    return tests;
   }
+  if (!tests.empty()) return tests;
 
   const auto fill = [&](double seconds, std::size_t may_pass_over, std::size_t most_tests) {
     TakeIf(

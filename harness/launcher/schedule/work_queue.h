@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <set>
 #include <vector>
 
 #include "launcher/model/start_time.h"
@@ -61,6 +62,7 @@ class WorkQueue {
 
  private:
   bool ShouldDeal(const Opening& opening) const;
+  void Deal(std::size_t hands);
   double BatchSeconds(const Opening& opening) const;
   // Takes those of the waiting tests, most urgent first, that `wanted` accepts, until `enough`.
   template <class Wanted, class Enough>
@@ -73,7 +75,7 @@ class WorkQueue {
   double lazy_seconds_;  // Negative while unknown.
   std::size_t tests_added_ = 0;
   std::size_t batches_taken_ = 0;
-  std::size_t hands_left_ = 0;  // See ShouldDeal.
+  std::vector<std::set<std::uint32_t>> hands_;  // Dealt and not yet taken; see ShouldDeal.
   std::size_t tests_run_ = 0;
   double seconds_run_ = 0;
   int early_stops_ = 0;
