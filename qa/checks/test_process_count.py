@@ -30,7 +30,8 @@ def test_the_start_is_not_remembered_as_a_tests_time(gpurig):
     assert processes(gpurig, binary, env=fake_gpus(8))[1] == 1
 
 
-KINDS = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"), ("skipped", "skip Failed"),
+KINDS = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"),
+         ("skipped", "skip Failed"),
          ("failed", "fatal"), ("skipped", "skip"), ("failed", "throw up"), ("passed",)]
 
 

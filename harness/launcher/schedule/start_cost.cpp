@@ -62,7 +62,7 @@ std::map<std::uint32_t, float> StartCost::OwnSeconds() const {
     const double rest = std::max(payer.seconds - start, 0.0);
     // Until a test that is known to be quick has paid it too, the start may be a slow test in each
     // process. To call those quick would put them all in one process next time.
-    const bool in_doubt = !confirmed && rest < start;
+    const bool in_doubt = !confirmed && rest < start / 10;
     own[payer.test] = in_doubt ? -1 : static_cast<float>(rest);
   }
   return own;

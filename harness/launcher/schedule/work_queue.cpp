@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 namespace gpurig {
 namespace {
@@ -68,13 +69,13 @@ bool WorkQueue::ShouldDeal(const Opening& opening) const {
 }
 
 // Each round starts at another hand, or every nth case of a parameterised suite, such as those of
-// the largest size, would go to one. Steps of the golden ratio spread any such period.
+// the largest size, would go to one. Steps near the golden ratio spread any such period.
 void WorkQueue::Deal(std::size_t hands) {
   hands_.resize(hands);
+  auto step = static_cast<std::size_t>(std::lround(static_cast<double>(hands) / std::numbers::phi));
+  while (std::gcd(step, hands) != 1) ++step;
   for (std::size_t position = 0; position < items_.size(); ++position) {
-    const std::size_t round = position / hands;
-    const double turn = std::fmod(static_cast<double>(round) * std::numbers::phi, 1.0);
-    const auto first = static_cast<std::size_t>(turn * static_cast<double>(hands));
+    const std::size_t first = position / hands * step;
     hands_[hands - 1 - (first + position) % hands].insert(
         items_[items_.size() - 1 - position].test);
   }
