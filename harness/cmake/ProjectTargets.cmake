@@ -35,6 +35,10 @@ endfunction()
 add_library(gpurig_fmt STATIC EXCLUDE_FROM_ALL "${CMAKE_CURRENT_LIST_DIR}/fmt_library.cpp")
 target_include_directories(gpurig_fmt SYSTEM PUBLIC
                            $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  # Newer versions declare fmt::format in that header only on request.
+  target_compile_definitions(gpurig_fmt PUBLIC FMT_DEPRECATED_HEAVY_CORE)
+endif()
 
 gpurig_header_bundle(gpurig_source_headers)
 if(GPURIG_BUILD_TESTS)

@@ -28,7 +28,7 @@ def main() -> None:
     bare = microseconds(program, {})
     checked = microseconds(program, {"LD_PRELOAD": str(build / "lib" / "libgpurig_virtual.so"),
                                      "GPURIG_VIRTUAL_KIND": "split", "GPURIG_VIRTUAL_COUNT": "2"})
-    print(f"bare {bare:.2f} us, split {checked:.2f} us: "
+    print(f"stand-in runtime {bare:.2f} us, split {checked:.2f} us: "
           f"adds {checked - bare:.2f} us a launch (target: under {TARGET_MICROSECONDS})")
 
 
