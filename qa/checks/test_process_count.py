@@ -30,8 +30,7 @@ def test_the_start_is_not_remembered_as_a_tests_time(gpurig):
     assert processes(gpurig, binary, env=fake_gpus(8))[1] == 1
 
 
-KINDS = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"),
-         ("skipped", "skip Failed"),
+KINDS = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"), ("skipped", "skip why"),
          ("failed", "fatal"), ("skipped", "skip"), ("failed", "throw up"), ("passed",)]
 
 
@@ -49,6 +48,13 @@ def test_failures_do_not_cost_processes(gpurig, count, prefix, options):
     run, started = processes(gpurig, *options, script(gpurig, *lines))
     assert run.statuses == expected and not run.errors
     assert started <= 20
+
+
+@pytest.mark.parametrize("options", [[], ["--max-fail=5"]], ids=["going on", "fail-fast"])
+def test_a_skip_may_be_worded_like_a_failure(gpurig, options):
+    binary = script(gpurig, ("S.A", "skip Failed"), ("S.B", "fail"), "S.C")
+    assert gpurig.run("--jobs=1", *options, binary).statuses == {
+        "S.A": "skipped", "S.B": "failed", "S.C": "passed"}
 
 
 def test_a_failure_on_a_real_gpu_ends_its_process(gpurig):

@@ -69,7 +69,7 @@ class SuiteJudge {
   bool FailedInStream(std::size_t index) const {
     const TestEvidence& test = suite_.doubtful[index];
     if (!FailedOrSkipped(test) || suite_.outcome == Outcome::kPassed) return false;
-    if (context_.kept_going && HasInOwnReport(test, Status::kSkipped)) return false;
+    if (HasInOwnReport(test, Status::kSkipped)) return false;
     if (test.remarks.has_failure_wording) return true;
     if (test.superseded) return false;  // Fail-fast would have kept that later test from running.
     const bool later_ones_passed_over = !context_.kept_going && index + 1 < suite_.doubtful.size();

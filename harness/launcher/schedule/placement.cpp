@@ -171,7 +171,7 @@ Placement PlaceAsListed(Needs needs, const std::string& binary, const BinaryTrai
   }
   // Each case picks its own GPUs, so the others need not suit it.
   needs = {.devices = listed, .exclusive = needs.exclusive, .real_hardware = needs.real_hardware};
-  const Placement placement = PlaceExactly(needs, binary, traits, machine, options);
+  Placement placement = PlaceExactly(needs, binary, traits, machine, options);
   if (placement.kind != DeviceKind::kReal || !stand_in.preloads()) return placement;
   return Refuse("needs real GPUs, but its suite's cases were listed with virtual devices");
 }
