@@ -1,8 +1,31 @@
 #include "core/protocol.h"
 
 #include <charconv>
+#include "core/text.h"
 
 namespace gpurig::protocol {
+
+std::string EncodeHolds(const std::vector<Suspicion>& holds) {
+  std::vector<std::string> items;
+  items.reserve(holds.size());
+  for (const auto& [site, occurrence, milliseconds] : holds) {
+    items.push_back(std::to_string(site) + ":" + std::to_string(occurrence) + ":" +
+                    std::to_string(milliseconds));
+  }
+  return Join(items, ",");
+}
+
+std::vector<Suspicion> DecodeHolds(std::string_view text) {
+  std::vector<Suspicion> holds;
+  for (const std::string_view item : Split(text, ',')) {
+    std::vector<std::uint64_t> numbers;
+    for (const std::string_view field : Split(item, ':')) {
+      if (const auto number = ParseUnsigned(field)) numbers.push_back(*number);
+    }
+    if (numbers.size() == 3) holds.push_back({numbers[0], numbers[1], numbers[2]});
+  }
+  return holds;
+}
 
 std::string EncodeValue(std::string_view text) {
   constexpr std::string_view kDigits = "0123456789ABCDEF";

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace gpurig::protocol {
 
@@ -49,6 +50,19 @@ inline constexpr const char* kVirtualMemory = "GPURIG_VIRTUAL_BYTES";    // Of a
 inline constexpr std::uint64_t kDefaultEmulatedMemory = std::uint64_t{16} << 30;
 inline constexpr int kEmulatedComputeCapability = 90;
 
+// Two operations conflict, and only luck may have ordered them. To find out, the test runs again
+// with the first of them held back. This names that operation in a way that holds in both runs.
+struct Suspicion {
+  std::uint64_t site = 0;          // A fingerprint of its call stack.
+  std::uint64_t occurrence = 0;    // How many operations of the test had that stack before it.
+  std::uint64_t milliseconds = 0;  // How long to hold it.
+};
+
+// "SITE:OCCURRENCE:MILLISECONDS", joined by commas. Decoding skips what is malformed.
+std::string EncodeHolds(const std::vector<Suspicion>& holds);
+std::vector<Suspicion> DecodeHolds(std::string_view text);
+inline constexpr const char* kVirtualHolds = "GPURIG_VIRTUAL_HOLDS";
+
 // --- Virtual-device library to launcher ---------------------------------------------------------
 //
 // Messages are lines in GoogleTest's streaming format. While the process has GoogleTest's result
@@ -70,6 +84,10 @@ inline constexpr std::string_view kServingEvent = "GpurigServing";
 
 // event=GpurigFinding&kind=KIND&message=TEXT
 inline constexpr std::string_view kFindingEvent = "GpurigFinding";
+
+// event=GpurigSuspicion&holds=HOLDS&message=TEXT, for one pair of call sites. HOLDS is from
+// EncodeHolds, and TEXT says in one line which operations they are.
+inline constexpr std::string_view kSuspicionEvent = "GpurigSuspicion";
 
 // event=GpurigUnsupported&message=TEXT. Its first line has what is missing and the way out, and
 // further lines say where it was needed. The process then ends at once with kUnsupportedExitCode,

@@ -13,33 +13,63 @@ add_library(gpurig_virtual_api INTERFACE)
 target_include_directories(gpurig_virtual_api SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(gpurig_virtual_api INTERFACE gpurig_core Threads::Threads ${CMAKE_DL_LIBS})
 
-include(api/exports.cmake)
+include(base/exports.cmake)
 gpurig_write_exports("${CMAKE_CURRENT_BINARY_DIR}/generated/exports.h")
 
-add_subdirectory(nccl)
-add_subdirectory(split)
+add_subdirectory(front/nccl)
 
 # CUDA's headers are slow to parse, so each library's files are compiled as one.
+# gpurig_virtual_part(name SOURCES file... [LIBRARIES library...])
 function(gpurig_virtual_part name)
-  gpurig_internal_library(${name} SOURCES ${ARGN} LIBRARIES gpurig_virtual_api)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  gpurig_internal_library(${name} SOURCES ${arg_SOURCES}
+                          LIBRARIES ${arg_LIBRARIES} gpurig_virtual_api)
+  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
   target_compile_options(${name} PRIVATE -O1)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-gpurig_virtual_part(gpurig_virtual_rules
-  api/exports.cpp api/hooks.cpp api/route.cpp settings.cpp
-  rules/channel.cpp rules/devices.cpp rules/findings.cpp rules/kernels.cpp rules/memory.cpp
-  rules/site.cpp rules/streams.cpp)
-target_include_directories(gpurig_virtual_rules PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_compile_definitions(gpurig_virtual_rules PRIVATE GPURIG_HAVE_NCCL=$<BOOL:${GPURIG_HAVE_NCCL}>)
+gpurig_virtual_part(gpurig_virtual_findings
+  SOURCES base/exports.cpp base/settings.cpp findings/channel.cpp findings/findings.cpp
+          findings/site.cpp)
 
-gpurig_virtual_part(gpurig_virtual_races races/clock.cpp races/shadow.cpp)
+gpurig_virtual_part(gpurig_virtual_model
+  SOURCES model/allocation.cpp model/contexts.cpp model/host_thread.cpp model/kernels.cpp
+          model/machine.cpp model/memory.cpp model/modules.cpp model/pools.cpp
+          model/stream_order.cpp model/streams.cpp model/transfer.cpp
+  LIBRARIES gpurig_virtual_findings gpurig_ptx)
+
+gpurig_virtual_part(gpurig_virtual_check
+  SOURCES check/access_log.cpp check/argument_scan.cpp check/clock.cpp check/describe.cpp
+          check/device_rules.cpp check/execution_checks.cpp check/kernel_log.cpp check/ordering.cpp
+          check/shadow.cpp check/suspicions.cpp check/worker_log.cpp
+  LIBRARIES gpurig_virtual_model)
 
 gpurig_virtual_part(gpurig_virtual_emulated
-  emulated/copy_calls.cpp emulated/device_calls.cpp emulated/emulated_backend.cpp emulated/heap.cpp
-  emulated/kernel_calls.cpp emulated/kernel_run.cpp emulated/memory_calls.cpp emulated/modules.cpp
-  emulated/pool_calls.cpp emulated/recorder.cpp emulated/scheduler.cpp emulated/stream_calls.cpp
-  emulated/transfer.cpp emulated/work.cpp races/report.cpp)
+  SOURCES backend/emulated/emulated_backend.cpp backend/emulated/executor.cpp
+          backend/emulated/launch_memory.cpp backend/emulated/launches.cpp
+          backend/emulated/scheduler.cpp backend/emulated/storage.cpp
+  LIBRARIES gpurig_virtual_model)
+
+set(split_sources
+  backend/split/contexts.cpp backend/split/real.cpp backend/split/split_backend.cpp
+  front/split/context_calls.cpp front/split/copies.cpp front/split/managed.cpp
+  front/split/noting_calls.cpp front/split/ordinals.cpp front/split/pools.cpp
+  front/split/real_runtime.cpp)
+if(NOT GPURIG_HAVE_SPLIT)
+  set(split_sources front/split/old_toolkit.cpp)
+endif()
+gpurig_virtual_part(gpurig_virtual_split SOURCES ${split_sources} LIBRARIES gpurig_virtual_model)
+
+gpurig_virtual_part(gpurig_virtual_front
+  SOURCES front/runtime/calls.cpp front/runtime/copy_calls.cpp front/runtime/device_calls.cpp
+          front/runtime/kernel_calls.cpp front/runtime/memory_calls.cpp
+          front/runtime/module_calls.cpp front/runtime/pool_calls.cpp
+          front/runtime/property_calls.cpp front/runtime/stream_calls.cpp
+          interpose/aligned_new.cpp interpose/hooks.cpp interpose/process.cpp interpose/route.cpp interpose/stubs.cpp
+          interpose/threads.cpp
+  LIBRARIES gpurig_virtual_split gpurig_virtual_emulated gpurig_virtual_check)
+target_compile_definitions(gpurig_virtual_front PRIVATE GPURIG_HAVE_NCCL=$<BOOL:${GPURIG_HAVE_NCCL}>)
 
 # GCC's libbacktrace gives findings their files and lines, and the names of unexported functions.
 execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libbacktrace.a
@@ -47,16 +77,14 @@ execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libbacktrace.a
 cmake_path(REPLACE_FILENAME backtrace_library include/backtrace.h OUTPUT_VARIABLE backtrace_header)
 if(IS_ABSOLUTE "${backtrace_library}" AND EXISTS "${backtrace_header}")
   file(CONFIGURE OUTPUT generated/backtrace.h CONTENT "#include \"${backtrace_header}\"\n")
-  target_link_libraries(gpurig_virtual_rules PRIVATE "${backtrace_library}")
+  target_link_libraries(gpurig_virtual_findings PRIVATE "${backtrace_library}")
 else()
   file(REMOVE "${CMAKE_CURRENT_BINARY_DIR}/generated/backtrace.h")
   message(STATUS "No libbacktrace: findings will give addresses instead of files and lines")
 endif()
 
 function(gpurig_link_virtual target)
-  target_link_libraries(${target} PRIVATE gpurig_virtual_rules gpurig_virtual_emulated
-    gpurig_virtual_races gpurig_virtual_split
-    gpurig_ptx)
+  target_link_libraries(${target} PRIVATE gpurig_virtual_front)
   if(TARGET gpurig_virtual_nccl)
     target_link_libraries(${target} PRIVATE gpurig_virtual_nccl)
   endif()
@@ -68,10 +96,10 @@ gpurig_configure_target(gpurig_virtual)
 gpurig_link_virtual(gpurig_virtual)
 # Each part is one object file, so one reference brings in all of the exports.
 target_link_options(gpurig_virtual PRIVATE LINKER:--undefined=gpurig_virtual_kind
-  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map" LINKER:-z,nodelete)
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map" LINKER:-z,nodelete)
 set_target_properties(gpurig_virtual PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY "${gpurig_BINARY_DIR}/lib"
-  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map")
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map")
 
 # What a process on emulated devices finds when it looks for the driver. It has no code: the driver's
 # functions are found in the preload, which refuses them. It must stay in a folder of its own, where
@@ -83,10 +111,14 @@ set_target_properties(gpurig_virtual_driver PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${gpurig_BINARY_DIR}/lib/gpurig"
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/..")
 
-gpurig_unit_test(races_test SOURCES races/shadow_test.cpp LIBRARIES gpurig_virtual_races)
+
+gpurig_unit_test(machine_test SOURCES model/machine_test.cpp check/rules_test.cpp
+                 LIBRARIES gpurig_virtual_check)
+gpurig_unit_test(races_test SOURCES check/ordering_test.cpp check/shadow_test.cpp
+                 LIBRARIES gpurig_virtual_check)
 
 if(GPURIG_BUILD_TESTS)
-  gpurig_subject(virtual_supported_page SOURCES api/supported_page.cpp)
+  gpurig_subject(virtual_supported_page SOURCES interpose/supported_page.cpp)
   gpurig_link_virtual(virtual_supported_page)
   if(TARGET gpurig_virtual_nccl)
     target_compile_definitions(virtual_supported_page PRIVATE GPURIG_HAVE_NCCL=1)

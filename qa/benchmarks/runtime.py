@@ -74,6 +74,19 @@ def report_growth(program: str, emulated: dict[str, str]) -> None:
               f"memory {long.mebibytes / short.mebibytes:4.1f}x ({long.mebibytes:.0f} MiB)")
 
 
+def report_memory(program: str, emulated: dict[str, str]) -> None:
+    print("\nMemory")
+    for title, arguments, expected, target in (
+            ("a kernel writes every other byte of 32 MiB", ["strided"], "1\n", 100),
+            ("500,000 allocations of 256 bytes", ["allocations", "500000"], "500000\n", 400)):
+        cost = run_once([program, *arguments], emulated, expected)
+        print(f"  {title:<44}{cost.mebibytes:4.0f} MiB (target: under {target})")
+    for scenario in ("waits", "threaded-waits"):
+        short, long = (run_once([program, scenario, str(count)], emulated, f"{count}\n").mebibytes
+                       for count in (SHORT, LONG))
+        print(f"  {scenario:<44}{short:4.0f} MiB after {SHORT:,}, {long:.0f} MiB after {LONG:,}")
+
+
 def main() -> None:
     default = os.environ.get("GPURIG_BUILD_DIR", Path(__file__).resolve().parents[2] / "build")
     build = Path(sys.argv[1] if len(sys.argv) > 1 else default).resolve()
@@ -84,6 +97,7 @@ def main() -> None:
                 "LD_PRELOAD": str(build / "lib" / "libgpurig_virtual.so")}
     report_start_up(str(program), str(build / "bin" / "gpurig"), emulated)
     report_growth(str(program), emulated)
+    report_memory(str(program), emulated)
 
 
 if __name__ == "__main__":

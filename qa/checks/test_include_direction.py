@@ -17,6 +17,11 @@ from support import SOURCE
     ("launcher/execute/a.cpp", "boost/asio.hpp", False),
     ("launcher/stray.cpp", "vector", False),
     ("virtual/a.cpp", "launcher/model/events.h", False),
+    ("virtual/check/a.cpp", "virtual/model/machine.h", True),
+    ("virtual/model/a.cpp", "virtual/check/clock.h", False),
+    ("virtual/backend/split/a.cpp", "virtual/check/rules.h", False),
+    ("virtual/backend/split/a.cpp", "virtual/backend/emulated/storage.h", False),
+    ("virtual/front/a.cpp", "virtual/interpose/process.h", False),
 ])
 def test_includes_go_one_way(tmp_path, file, header, allowed):
     (tmp_path / file).parent.mkdir(parents=True)

@@ -95,10 +95,34 @@ def test_a_build_that_cannot_be_emulated_says_how_to_mend_it(gpurig, variant, wa
     assert run.code == 4 and way_out in run.stderr
 
 
-@pytest.mark.parametrize("scenario", ["disjoint", "ping-pong", "new-streams", "readers"])
+@pytest.mark.parametrize("scenario", ["disjoint", "ping-pong", "new-streams", "readers", "waits",
+                                      "threaded-waits"])
 def test_long_legal_programs_stay_silent(gpurig, scenario):
     run = emulate(gpurig, PROGRAM, scenario, 5000)
     assert (run.code, run.stdout, run.stderr) == (0, "5000\n", "")
+
+
+@pytest.mark.parametrize("scenario, printed, most_mebibytes", [
+    (["strided"], "1", 100), (["allocations", "500000"], "500000", 400),
+    (["disjoint", "100000"], "100000", 70)])
+def test_memory_stays_within_its_bounds(scenario, printed, most_mebibytes):
+    env = {**os.environ, "LD_PRELOAD": str(LIBRARY), "GPURIG_VIRTUAL_KIND": "emulated"}
+    with subprocess.Popen([PROGRAM, *scenario], env=env, stdout=subprocess.PIPE) as process:
+        assert process.stdout.read().decode().strip() == printed
+        assert os.wait4(process.pid, 0)[2].ru_maxrss < most_mebibytes * 1024
+
+
+def test_an_overrun_is_found_among_many_allocations(gpurig):
+    run = emulate(gpurig, PROGRAM, "overrun", 20000)
+    assert run.code == 1 and "just past the end of an allocation of 256 bytes" in run.stderr
+
+
+def test_thread_sanitizer_sees_only_the_programs_own_races(gpurig):
+    for _ in range(10):
+        run = emulate(gpurig, f"{PROGRAM}_tsan", "threads")
+        assert (run.code, run.stderr) == (0, "")
+    run = emulate(gpurig, f"{PROGRAM}_tsan", "racy-threads")
+    assert run.code == 66 and "ThreadSanitizer: data race" in run.stderr
 
 
 @pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
@@ -156,7 +180,8 @@ def test_it_exports_the_whole_runtime_and_nothing_of_its_own():
     ours = exports(LIBRARY)
     assert len(runtime) > 300 and runtime <= ours
     prefixes = ("cu", "__cuda", "nccl", "pnccl", "gpurig_virtual_")
-    assert {name for name in ours if not name.startswith(prefixes)} == {"write"}
+    assert {name for name in ours if not name.startswith(prefixes)} == {
+        "write", "pthread_create", "pthread_join"}
     assert "libcuda" not in output("ldd", LIBRARY).stdout
 
 

@@ -38,6 +38,7 @@ class CommandJob final : public Job {
   std::optional<std::uint64_t> searched_bytes_;  // Unset when no such pattern is awaited.
   std::optional<double> ended_;
   CommandEvidence evidence_;
+  std::vector<SuspectedRace> suspicions_;
   std::optional<Process> process_;
 };
 

@@ -33,6 +33,10 @@ std::optional<std::string> DescribeFinding(const StreamEvent& event,
   return fmt::format("finding ({}): {}", kind, event.Message());
 }
 
+SuspectedRace ReadSuspicion(const StreamEvent& event) {
+  return {event.Message(), protocol::DecodeHolds(event.Field("&holds="))};
+}
+
 void DiscountUnserved(VirtualUse use, Verdicts& verdicts) {
   verdicts.had_devices = false;
   if (use != VirtualUse::kNeeded) return;

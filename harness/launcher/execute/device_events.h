@@ -27,6 +27,8 @@ struct StreamEvent {
 std::optional<std::string> DescribeFinding(const StreamEvent& event,
                                            const std::vector<std::string>& expected_kinds);
 
+SuspectedRace ReadSuspicion(const StreamEvent& event);
+
 enum class VirtualUse {
   kNone,
   kNeeded,  // A result means nothing without them.

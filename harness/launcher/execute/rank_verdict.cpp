@@ -219,6 +219,9 @@ class RankJudge {
       const Attempt& own = *rank.Find(test);
       attempt.seconds = std::max(attempt.seconds, own.seconds);
       if (attempt.message.empty()) attempt.message = own.message;
+      if (&rank != &ranks_.front()) {
+        std::ranges::copy(own.suspicions, std::back_inserter(attempt.suspicions));
+      }
       if (own.status != Status::kSkipped || !any_passed) continue;
       attempt.status = Status::kSkipped;
       attempt.message = fmt::format("rank {} skipped it, though others passed: {}",

@@ -88,6 +88,7 @@ void Transcript::OnLine(std::string_view line) {
 
 void Transcript::OnDeviceEvent(const StreamEvent& event) {
   if (event.name == protocol::kFindingEvent) AddFinding(event);
+  if (event.name == protocol::kSuspicionEvent) AddSuspicion(event);
   if (event.name == protocol::kUnsupportedEvent) evidence_.unsupported = event.Message();
   if (event.name == protocol::kCopiedEvent)
     log_bytes_seen_ = ParseUnsigned(event.Field("&bytes=")).value_or(0);
@@ -227,6 +228,13 @@ void Transcript::AddFinding(const StreamEvent& event) {
   Remarks& remarks = CurrentRemarks();
   troubled_ = remarks.has_finding = true;
   AppendCapped(remarks.text, *text);
+}
+
+// One from a tear-down goes to the last pass, which has the same tear-down when it runs again.
+void Transcript::AddSuspicion(const StreamEvent& event) {
+  if (!evidence_.running && evidence_.passes.empty()) return;
+  Attempt& attempt = evidence_.running ? evidence_.running->attempt : evidence_.passes.back();
+  attempt.suspicions.push_back(ReadSuspicion(event));
 }
 
 std::uint32_t Transcript::running_test() const {

@@ -110,6 +110,7 @@ class Transcript {
   void EndTest(bool passed, double seconds);
   void AddResult(const StreamEvent& event);
   void AddFinding(const StreamEvent& event);
+  void AddSuspicion(const StreamEvent& event);
   void OnDeviceEvent(const StreamEvent& event);
   Remarks& CurrentRemarks();
   bool InSuite() const;

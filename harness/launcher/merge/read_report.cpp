@@ -111,7 +111,8 @@ void AddTestFrom(const Json& json, RunReport& report) {
       .failures = IntegerField(json, "failures"),
       .line = IntegerField(json, "line"),
       .input = IntegerField(json, "input"),
-      .may_not_run = FlagField(json, "may_not_run")};
+      .may_not_run = FlagField(json, "may_not_run"),
+      .ran_again = FlagField(json, "ran_again")};
   if (Ran(test.status)) {
     test.ran_on = KindBit(test.device_kind);
     for (const std::string& kind : TextsField(json, "ran_on")) {

@@ -7,9 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "core/protocol.h"
 #include "launcher/model/events.h"
 
 namespace gpurig {
+
+// Operations on emulated devices that only luck may have ordered.
+struct SuspectedRace {
+  std::string text;
+  std::vector<protocol::Suspicion> holds;  // What to hold back to find out.
+};
 
 struct Attempt {
   std::uint32_t test = 0;
@@ -25,6 +32,7 @@ struct Attempt {
   // Its output starts here or later in that of its process.
   std::uint64_t output_begin = 0;
   std::string output;
+  std::vector<SuspectedRace> suspicions;
 };
 
 // What a finished process gives. Each test of its batch has one Attempt, in `attempts` or in

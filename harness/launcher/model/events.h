@@ -52,6 +52,7 @@ struct TestRecord {
   std::string reproduce;  // A shell command that runs it again.
   std::string hint;       // Further advice, such as a `gpurig bisect` command.
   bool may_not_run = false;
+  bool ran_again = false;  // To confirm a suspected race. That run is not among the attempts.
 };
 
 // A binary failed outside its tests.

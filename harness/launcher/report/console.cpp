@@ -116,7 +116,7 @@ void Console::ShowStatus(std::string_view text) {
 
 void Console::ShowTest(const TestResult& test) {
   counts_.Add(test.status);
-  // A test that passed has a message when a sanitizer spoke up during it.
+  // A test that passed has a message when a sanitizer spoke up, or a race may have been missed.
   const bool noteworthy =
       Ran(test.status) && (test.status != Status::kPassed || !test.message.empty());
   if (noteworthy) ++failures_shown_;
@@ -213,6 +213,7 @@ void Console::ShowSummary(const RunReport& report, const Summary& summary) {
                    fmt::format("Ran only on virtual devices ({}):", summary.only_virtual.size()));
     ShowNames(summary.only_virtual, kMaxMergeNames);
   }
+  ShowList(Color::kPlain, "Ran again, to check a suspected race", summary.ran_again);
   ShowList(Color::kYellow, "Flaky", summary.flaky);
   ShowList(Color::kRed, "Failed", summary.failed);
   if (!report.errors().empty()) {

@@ -157,6 +157,7 @@ void WriteTest(JsonStream& json, const TestResult& test, bool merged) {
   json.StringIfAny("reproduce", test.reproduce);
   json.StringIfAny("hint", test.hint);
   if (test.may_not_run) json.Key("may_not_run").Literal("true");
+  if (test.ran_again) json.Key("ran_again").Literal("true");
   if (!merged) return;
   json.Key("input").Integer(test.input);
   json.Key("ran_on").Open('[');

@@ -39,7 +39,8 @@ TestResult ViewOf(const TestRecord& record) {
           .failures = record.failures,
           .line = record.line,
           .ran_on = Ran(record.status) ? KindBit(record.device_kind) : KindSet{0},
-          .may_not_run = record.may_not_run};
+          .may_not_run = record.may_not_run,
+          .ran_again = record.ran_again};
 }
 
 const TestResult& RunReport::Add(const TestResult& test) {

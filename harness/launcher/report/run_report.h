@@ -42,6 +42,7 @@ struct TestResult {
   int input = 0;       // Index into RunReport::inputs, in a merged report.
   KindSet ran_on = 0;  // Across all the inputs, in a merged report.
   bool may_not_run = false;
+  bool ran_again = false;
 
   bool RanOnlyOnVirtual() const { return ran_on != 0 && (ran_on & ~kVirtualKinds) == 0; }
 };

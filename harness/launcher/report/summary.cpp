@@ -129,6 +129,7 @@ Summary Summarize(const RunReport& report) {
     summary.by_tier.at(static_cast<std::size_t>(test.tier)).Add(test.status);
     if (IsFailure(test.status)) summary.failed.push_back(&test);
     if (test.status == Status::kFlaky) summary.flaky.push_back(&test);
+    if (test.ran_again) summary.ran_again.push_back(&test);
     if (test.RanOnlyOnVirtual()) summary.only_virtual.push_back(&test);
     if (Ran(test.status)) continue;
     std::string_view reason = Trim(test.message);

@@ -45,6 +45,7 @@ struct Summary {
   std::vector<std::string> device_notes;  // What the tests ran on.
   std::vector<const TestResult*> failed;
   std::vector<const TestResult*> flaky;
+  std::vector<const TestResult*> ran_again;
   std::vector<const TestResult*> only_virtual;
   std::vector<SkipGroup> skips;  // The largest first.
   // What spoils the run besides its tests and its errors: a signal, a fault, --no-skips

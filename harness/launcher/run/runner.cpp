@@ -194,6 +194,10 @@ void Runner::StartJobs() {
       active.assignment.entry_command =
           entry_checks_.CommandOf(*binary.tests[active.assignment.tests.front()].entry);
     }
+    if (lane.confirming) {
+      active.assignment.holds =
+          confirmations_.at({lane.group, active.assignment.tests.front()}).holds();
+    }
     active.device_names = DeviceNames(active.assignment, context_.machine.inventory);
     const auto has_number = [&](const Active& other) { return other.worker == active.worker; };
     while (std::any_of(active_.begin(), active_.end(), has_number)) ++active.worker;
@@ -208,7 +212,7 @@ void Runner::StartJobs() {
       scheduler_.Finish(batch->id, Now(), {});
       return;
     }
-    if (IsPartOfItsBinary(active) && !options_.isolate &&
+    if (IsPartOfItsBinary(active) && !options_.isolate && !lane.confirming &&
         !std::exchange(binaries_[group.binary].was_split, true)) {
       ++result_.split_binaries;
     }
@@ -231,6 +235,14 @@ bool Runner::PollJobs() {
 void Runner::Conclude(Active& active) {
   const double ended = Now();
   Verdicts verdicts = std::exchange(active.job, nullptr)->Conclude();
+  if (active.lane.confirming) {
+    const std::uint32_t test = active.assignment.tests.front();
+    const Circumstances alone{active.assignment, options_,        active.device_names, true, false,
+                              active.worker,     context_.started};
+    Settle(active.lane, test, RecordOf(AttemptOfSecondRun(std::move(verdicts), test), alone));
+    scheduler_.Finish(active.batch, ended, {});
+    return;
+  }
   const Binary& binary = BinaryOf(active.lane);
   const bool can_run_again = CanRunTestsAgain(active.lane) && stop_reason_.empty();
   const bool needs_fail_fast = can_run_again && WithdrawDoubts(binary, verdicts);
@@ -257,10 +269,8 @@ void Runner::Conclude(Active& active) {
   const Circumstances where{
       active.assignment,         options_,      active.device_names, verdicts.had_devices,
       IsPartOfItsBinary(active), active.worker, context_.started};
-  for (Attempt& attempt : verdicts.attempts) {
-    const std::uint32_t test = attempt.test;
-    Settle(active.lane, test, RecordOf(std::move(attempt), where));
-  }
+  for (Attempt& attempt : verdicts.attempts)
+    SettleOrConfirm(active.lane, std::move(attempt), where);
   Reschedule(active, verdicts, needs_fail_fast);
   scheduler_.Finish(active.batch, ended, outcome);
 }
@@ -365,7 +375,31 @@ bool Runner::IsPartOfItsBinary(const Active& active) const {
          !BinaryOf(active.lane).runs_commands();
 }
 
+void Runner::SettleOrConfirm(const Lane& lane, Attempt attempt, const Circumstances& where) {
+  const std::uint32_t test = attempt.test;
+  std::vector<SuspectedRace> suspicions = std::move(attempt.suspicions);
+  if (std::ranges::count(where.assignment.settings->expected_findings, "race") > 0)
+    suspicions.clear();
+  TestRecord record = RecordOf(std::move(attempt), where);
+  if (record.status != Status::kPassed) {
+    if (IsFailure(record.status))
+      NoteUnconfirmed(record, suspicions, "the test has failed already");
+  } else if (groups_[lane.group].placement.demand.one_batch) {
+    NoteUnconfirmed(record, suspicions, "a serial test cannot run again alone");
+  } else if (!suspicions.empty()) {
+    const double seconds = record.seconds;
+    confirmations_.try_emplace({lane.group, test}, std::move(record), suspicions);
+    Enqueue({lane.group, lane.round, true, lane.tolerant, false, true}, test, seconds);
+    return;
+  }
+  Settle(lane, test, std::move(record));
+}
+
 void Runner::Settle(const Lane& lane, std::uint32_t test, TestRecord record) {
+  if (lane.confirming) {
+    record =
+        std::move(confirmations_.extract({lane.group, test}).mapped()).Conclude(std::move(record));
+  }
   Tally& tally = binaries_[groups_[lane.group].binary].tallies[test];
   const bool had_failed = tally.failed();
   const double seconds = record.seconds;

@@ -11,6 +11,8 @@
 #include "launcher/execute/job.h"
 #include "launcher/process/process.h"
 #include "launcher/process/temporary_folder.h"
+#include "launcher/run/attempt_record.h"
+#include "launcher/run/confirmation.h"
 #include "launcher/run/entry_checks.h"
 #include "launcher/run/plan.h"
 #include "launcher/run/prerequisites.h"
@@ -42,10 +44,11 @@ class Runner {
   // How the tests in one of the scheduler's queues are run.
   struct Lane {
     std::size_t group = 0;
-    int round = 0;           // Of --repeat.
-    bool alone = false;      // A process for each test.
-    bool tolerant = false;   // Without fail-fast, to get past a test that no filter can leave out.
-    bool fail_fast = false;  // Always, since nothing else tells its failures from its skips.
+    int round = 0;            // Of --repeat.
+    bool alone = false;       // A process for each test.
+    bool tolerant = false;    // Without fail-fast, to get past a test that no filter can leave out.
+    bool fail_fast = false;   // Always, since nothing else tells its failures from its skips.
+    bool confirming = false;  // For the second run of a Confirmation.
 
     auto operator<=>(const Lane&) const = default;
   };
@@ -82,6 +85,7 @@ class Runner {
   void Reschedule(const Active& active, const Verdicts& verdicts, bool needs_fail_fast);
   void RunAgain(const Lane& lane, const Verdicts& verdicts);
   bool IsPartOfItsBinary(const Active& active) const;
+  void SettleOrConfirm(const Lane& lane, Attempt attempt, const Circumstances& where);
   void Settle(const Lane& lane, std::uint32_t test, TestRecord record);
   void GiveUp(const Lane& lane, const std::vector<std::uint32_t>& tests, const std::string& reason);
   void ReportError(const Lane& lane, const std::string& message, const std::string& output);
@@ -101,6 +105,8 @@ class Runner {
   std::map<Lane, std::vector<WorkItem>> arrivals_;  // Not yet given to the scheduler.
   // Passes to confirm. They wait until their lane has no other work, and so need few processes.
   std::map<Lane, std::vector<WorkItem>> unconfirmed_;
+  std::map<std::pair<std::size_t, std::uint32_t>, Confirmation>
+      confirmations_;             // By group and test.
   std::vector<int> early_stops_;  // By group.
   StartCosts start_costs_;
   Prerequisites prerequisites_;

@@ -18,6 +18,7 @@ Tally::Next Tally::Add(TestRecord record, int retries, int repeat) {
   const Status status = record.status;
   attempts_ += status != Status::kNotRun;
   failures_ += IsFailure(status);
+  ran_again_ |= record.ran_again;
   if (!shown_ || Weight(status) > Weight(shown_->status)) {
     shown_ = std::make_unique<TestRecord>(std::move(record));
   }
@@ -36,6 +37,7 @@ TestRecord Tally::TakeRecord(int repeat) {
   shown_.reset();
   record.attempts = attempts_;
   record.failures = failures_;
+  record.ran_again = ran_again_;
   if (failures_ > 0 && !failed_) record.status = Status::kFlaky;
   if (failures_ > 0 && repeat > 1) {
     record.message = fmt::format("failed {} of {} runs\n{}", failures_, attempts_, record.message);

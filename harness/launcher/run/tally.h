@@ -29,6 +29,7 @@ class Tally {
   int retries_ = 0;  // In this repetition.
   int round_ = 0;
   bool failed_ = false;
+  bool ran_again_ = false;
 };
 
 }  // namespace gpurig

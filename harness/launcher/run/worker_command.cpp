@@ -90,7 +90,7 @@ Command BaseCommand(const Assignment& assignment, const Options& options) {
   // A launcher started by a test must not pass on what its own launcher told it.
   for (const char* name :
        {protocol::kVirtualKind, protocol::kRank, protocol::kRankCount, protocol::kRankFolder,
-        protocol::kNeedsFile, protocol::kVirtualLog, kShardsShareFiles}) {
+        protocol::kNeedsFile, protocol::kVirtualLog, protocol::kVirtualHolds, kShardsShareFiles}) {
     environment.erase(name);
   }
   for (const auto& [name, value] : assignment.settings->environment) environment[name] = value;
@@ -99,6 +99,7 @@ Command BaseCommand(const Assignment& assignment, const Options& options) {
     environment.erase("CTEST_RESOURCE_GROUP_COUNT");
   environment[protocol::kPlaced] = "1";
   environment[protocol::kSeed] = std::to_string(assignment.seed);
+  if (!assignment.holds.empty()) environment[protocol::kVirtualHolds] = assignment.holds;
   if (options.check_leaks) environment[protocol::kCheckLeaks] = "1";
   if (assignment.settings->hide_gpus && assignment.placement.kind == DeviceKind::kNone)
     environment[kDeviceMask] = "";

@@ -36,6 +36,7 @@ struct Assignment {
   std::uint32_t seed = 0;
   bool fail_fast = true;
   std::vector<std::string> entry_command;  // For a binary of commands.
+  std::string holds;                       // See protocol::kVirtualHolds.
 };
 
 // `file_prefix` is the job's own, in a folder that outlives it.

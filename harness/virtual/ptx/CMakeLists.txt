@@ -5,7 +5,7 @@ foreach(codec zstd lz4)
 endforeach()
 
 set(hot_sources
-  addressing.cpp block.cpp global_memory.cpp lanewise.cpp lexer.cpp ops_atomic.cpp ops_bits.cpp
+  addressing.cpp thread_block.cpp byte_set.cpp flags.cpp global_memory.cpp lanewise.cpp lexer.cpp ops_atomic.cpp ops_bits.cpp
   ops_compare.cpp ops_convert.cpp ops_float.cpp ops_integer.cpp ops_memory.cpp ops_move.cpp
   ops_warp.cpp small_float.cpp warp.cpp warp_sync.cpp)
 set(other_sources
@@ -24,7 +24,8 @@ set_source_files_properties(${other_sources} PROPERTIES COMPILE_OPTIONS -O1)
 target_compile_options(gpurig_ptx PRIVATE -ffp-contract=off -ftree-vectorize)
 
 gpurig_unit_test(ptx_test
-  SOURCES launch_test.cpp module_test.cpp opcodes_test.cpp test_device.cpp LIBRARIES gpurig_ptx)
+  SOURCES byte_set_test.cpp launch_test.cpp module_test.cpp opcodes_test.cpp test_device.cpp
+  LIBRARIES gpurig_ptx)
 if(TARGET ptx_test)
   target_include_directories(ptx_test SYSTEM PRIVATE ${GPURIG_zstd_INCLUDE_DIR}
                              ${GPURIG_lz4_INCLUDE_DIR})

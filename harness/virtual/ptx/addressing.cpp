@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "core/text.h"
-#include "virtual/ptx/block.h"
 #include "virtual/ptx/lanewise.h"
+#include "virtual/ptx/thread_block.h"
 
 namespace gpurig::ptx {
 namespace {
@@ -77,7 +77,7 @@ bool FitsWindow(u32 address, u32 bytes, u32 base, u32 size) {
 }
 
 [[gnu::always_inline]] inline u8* LocateShared(Warp& warp, int lane, u32 address, MemoryMode mode) {
-  Block& block = warp.block();
+  ThreadBlock& block = warp.block();
   if (!FitsWindow(address, mode.bytes, kSharedBase, block.shared_bytes())) {
     FailInWindow(warp, lane, address, {Space::kShared, mode.access, mode.bytes}, kSharedBase,
                  block.shared_bytes(), "the block's shared memory");

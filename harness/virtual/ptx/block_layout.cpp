@@ -114,6 +114,16 @@ void JoinTo(std::vector<Instruction>& out, u32 fall_through, u32 following) {
   }
 }
 
+// A loop's blocks lie together, and it ends with a backward branch.
+void MarkLoops(std::vector<Instruction>& instructions) {
+  s64 head = std::ssize(instructions);
+  for (s64 i = head - 1; i >= 0; --i) {
+    Instruction& instruction = instructions[i];
+    if (instruction.flow == Flow::kBranch) head = std::min(head, i + instruction.value);
+    instruction.in_loop = head <= i;
+  }
+}
+
 }  // namespace
 
 std::vector<u32> LayOutBlocks(Code& code, const std::vector<u32>& labels) {
@@ -138,6 +148,7 @@ std::vector<u32> LayOutBlocks(Code& code, const std::vector<u32>& labels) {
     if (out[i].flow != Flow::kTable) continue;
     for (s64& target : code.tables[out[i].value]) target = start_of[target] - i;
   }
+  MarkLoops(out);
   code.instructions = std::move(out);
   return starts;
 }

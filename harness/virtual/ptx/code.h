@@ -51,6 +51,7 @@ struct Instruction {
   u16 file = 0;
   u16 written : kMaxSlots = 0;  // Bit i is set if slots[i] is a result.
   Flow flow : 2 = Flow::kNext;
+  bool in_loop : 1 = false;  // Of its own function.
 
   template <class Pointer>
   Pointer Helper() const {
@@ -97,6 +98,7 @@ struct Code {
   std::vector<const Function*> functions;  // Those that it calls, or takes the address of.
   bool calls_indirectly = false;
   bool polls = false;  // Has a load that may wait for another block.
+  Synchronisation synchronisation = Synchronisation::kNone;
 };
 
 // Puts the basic blocks in an order in which lanes that run the lowest address first reconverge

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "virtual/ptx/block.h"
 #include "virtual/ptx/decoder.h"
 #include "virtual/ptx/opcodes.h"
+#include "virtual/ptx/thread_block.h"
 
 namespace gpurig::ptx {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "virtual/ptx/addressing.h"
-#include "virtual/ptx/block.h"
 #include "virtual/ptx/opcodes.h"
+#include "virtual/ptx/thread_block.h"
 
 namespace gpurig::ptx {
 namespace {

@@ -8,9 +8,13 @@ namespace gpurig::ptx {
 namespace {
 
 // In the order of Access.
-constexpr std::vector<ByteRange> Footprint::*kRangeLists[] = {
-    &Footprint::reads,   &Footprint::writes,       &Footprint::atomics,
-    &Footprint::atomics, &Footprint::atomic_reads, &Footprint::atomic_reads};
+constexpr ByteSet Footprint::*kSets[] = {&Footprint::reads,        &Footprint::writes,
+                                         &Footprint::atomics,      &Footprint::atomics,
+                                         &Footprint::atomic_reads, &Footprint::swaps};
+
+void Add(ByteSet& into, ByteSet more) {
+  if (!more.empty()) into = into.empty() ? std::move(more) : into | more;
+}
 
 void SetBits(PageMarks& marks, u64 begin, u64 end) {
   while (begin < end) {
@@ -20,48 +24,23 @@ void SetBits(PageMarks& marks, u64 begin, u64 end) {
   }
 }
 
-// `range` starts no earlier than the last one.
-void AppendRange(std::vector<ByteRange>& ranges, ByteRange range) {
-  if (!ranges.empty() && range.begin <= ranges.back().end) {
-    ranges.back().end = std::max(ranges.back().end, range.end);
-  } else {
-    ranges.push_back(range);
-  }
-}
-
-void AppendRuns(std::vector<ByteRange>& ranges, u64 address, u64 word) {
-  while (word != 0) {
-    const int begin = std::countr_zero(word);
-    const int end = begin + std::countr_one(word >> begin);
-    AppendRange(ranges, {address + begin, address + end});
-    word = end == 64 ? 0 : word >> end << end;
-  }
-}
-
-std::vector<ByteRange> UniteRanges(const std::vector<ByteRange>& a,
-                                   const std::vector<ByteRange>& b) {
-  std::vector<ByteRange> united;
-  for (std::size_t i = 0, j = 0; i < a.size() || j < b.size();) {
-    const bool from_a = j == b.size() || (i < a.size() && a[i].begin < b[j].begin);
-    AppendRange(united, from_a ? a[i++] : b[j++]);
-  }
-  return united;
-}
-
 }  // namespace
 
-bool PageMarks::Overlaps(const PageMarks& other) const {
-  for (std::size_t i = 0; i < words_.size(); ++i) {
-    if ((words_[i] & other.words_[i]) != 0) return address_ == other.address_;
+bool PageMarks::Overlaps(ByteRange range) const {
+  const u64 end = std::min(range.end, address_ + kBytes);
+  for (u64 begin = std::max(range.begin, address_); begin < end; begin += 64 - begin % 64) {
+    const u64 bits = ~u64{0} >> (64 - std::min(end - begin, 64 - begin % 64)) << begin % 64;
+    if ((words_[begin % kBytes / 64] & bits) != 0) return true;
   }
   return false;
 }
 
-void PageMarks::AppendTo(std::vector<ByteRange>& ranges) const {
-  if (std::ranges::all_of(words_, [](u64 word) { return word == ~u64{0}; })) {
-    return AppendRange(ranges, {address_, address_ + kBytes});
+void PageMarks::AppendTo(ByteSet& set) const {
+  for (std::size_t begin = 0, end = 0; begin < words_.size(); begin = end) {
+    const u64 mask = words_[begin];
+    while (end < words_.size() && words_[end] == mask) ++end;
+    set.AppendWords(address_ / 64 + begin, end - begin, mask);
   }
-  for (std::size_t i = 0; i < words_.size(); ++i) AppendRuns(ranges, address_ + 64 * i, words_[i]);
 }
 
 GlobalMemory::Allocation* GlobalMemory::AllocationAt(u64 address) {
@@ -71,7 +50,7 @@ GlobalMemory::Allocation* GlobalMemory::AllocationAt(u64 address) {
   const bool usable =
       region.verdict == Region::Verdict::kAllowed || region.verdict == Region::Verdict::kReadOnly;
   if (!usable || address - region.base >= region.size) return nullptr;
-  Allocation& allocation = allocations_[{region.id, region.base}];
+  Allocation& allocation = allocations_[region.id];
   allocation.region = region;
   return by_end_[region.base + region.size] = &allocation;
 }
@@ -84,18 +63,17 @@ bool GlobalMemory::Open(Window& window, u64 address, Access access) {
   const u64 page = address - address % kPageBytes;
   window.begin = std::max(page, region.base);
   window.size = std::min(page + kPageBytes, region.base + region.size) - window.begin;
-  Page& entry = allocation->pages[int(access)][page];
-  if (entry.marks == nullptr) {
-    entry = {std::make_shared<PageMarks>(page), updates_};
-    if (watcher_ != nullptr && access > Access::kWrite)
-      watcher_->Watch(region, access, entry.marks);
+  std::shared_ptr<PageMarks>& marks = allocation->pages[int(access)][page];
+  if (marks == nullptr) {
+    marks = std::make_shared<PageMarks>(page);
+    touched_.try_emplace(region.id, allocation);
+    if (Updates(access)) observer_->OnFirstUpdate(region, access, marks);
   }
-  window.marks = entry.marks.get();
+  window.marks = marks.get();
   return true;
 }
 
 bool GlobalMemory::TouchRange(u64 address, u64 bytes, Access access) {
-  if (Updates(access)) ++updates_;
   while (bytes > 0) {
     Window& window = WindowAt(address, access);
     if (address - window.begin >= window.size && !Open(window, address, access)) return false;
@@ -112,39 +90,45 @@ void GlobalMemory::ForgetAnswers() {
   for (auto& windows : windows_) std::ranges::fill(windows, Window{});
 }
 
-std::vector<Footprint> GlobalMemory::Footprints() const {
-  if (watcher_ != nullptr && updates_ > 0) watcher_->TakeEarly(Collect(true));
-  return Collect(false);
+Region GlobalMemory::RegionAt(u64 address) {
+  const Allocation* allocation = AllocationAt(address);
+  return allocation != nullptr ? allocation->region : Region{};
 }
 
-std::vector<Footprint> GlobalMemory::Collect(bool early) const {
-  std::vector<Footprint> footprints;
-  for (const auto& [key, allocation] : allocations_) {
-    Footprint& footprint = footprints.emplace_back();
-    footprint.region = allocation.region;
+Footprints GlobalMemory::Take(bool with_writes) {
+  Footprints footprints;
+  for (auto at = touched_.begin(); at != touched_.end();) {
+    Allocation& allocation = *at->second;
+    Footprint footprint{allocation.region};
+    bool any = false;
     for (int kind = 0; kind < kAccessKinds; ++kind) {
-      const bool divided = watcher_ != nullptr && Access(kind) <= Access::kWrite;
-      std::vector<ByteRange> ranges;
-      for (const auto& [address, page] : allocation.pages[kind]) {
-        if ((divided && page.updates_before < updates_) == early) page.marks->AppendTo(ranges);
+      if (allocation.pages[kind].empty() || (Access(kind) == Access::kWrite && !with_writes)) {
+        continue;
       }
-      auto& list = footprint.*kRangeLists[kind];
-      list = list.empty() ? std::move(ranges) : UniteRanges(list, ranges);
+      ByteSet set;
+      for (const auto& [address, marks] : std::exchange(allocation.pages[kind], {})) {
+        marks->AppendTo(set);
+        WindowAt(address, Access(kind)) = {};
+      }
+      Add(footprint.*kSets[kind], std::move(set));
+      any = true;
     }
+    Add(footprint.atomics, footprint.swaps);
+    if (any) footprints.push_back(std::move(footprint));
+    at = allocation.pages[int(Access::kWrite)].empty() ? touched_.erase(at) : std::next(at);
   }
   return footprints;
 }
 
-void MergeFootprints(std::vector<Footprint>& into, std::vector<Footprint> more) {
-  const auto key = [](const Footprint& of) { return std::pair(of.region.id, of.region.base); };
-  std::vector<Footprint> merged;
+void MergeFootprints(Footprints& into, Footprints more) {
+  Footprints merged;
   auto old = into.begin();
   for (Footprint& footprint : more) {
-    while (old != into.end() && key(*old) < key(footprint)) merged.push_back(std::move(*old++));
-    if (old != into.end() && key(*old) == key(footprint)) {
-      for (const auto list :
-           {&Footprint::reads, &Footprint::writes, &Footprint::atomics, &Footprint::atomic_reads})
-        footprint.*list = UniteRanges(footprint.*list, *old.*list);
+    while (old != into.end() && old->region.id < footprint.region.id) {
+      merged.push_back(std::move(*old++));
+    }
+    if (old != into.end() && old->region.id == footprint.region.id) {
+      for (const auto set : kSets) Add(footprint.*set, std::exchange(*old.*set, {}));
       ++old;
     }
     merged.push_back(std::move(footprint));

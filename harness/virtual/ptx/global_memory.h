@@ -7,21 +7,40 @@
 #include <memory>
 #include <vector>
 
+#include "virtual/ptx/byte_set.h"
 #include "virtual/ptx/launch.h"
 #include "virtual/ptx/types.h"
 
 namespace gpurig::ptx {
 
-// kAtomic is a store or an update that may set a flag for the host. kAccumulate is any other
-// update. kSwap is the reading half of an update that takes a lock or a ticket, or retries until it
-// wins.
-enum class Access : u8 { kRead, kWrite, kAtomic, kAccumulate, kAtomicRead, kSwap };
+enum class Access : u8 {
+  kRead,
+  kWrite,
+  kSignal,      // A volatile or atomic store, or an exchange.
+  kUpdate,      // Any other atomic that writes.
+  kAtomicRead,  // Also an atomic that adds or ORs a constant 0.
+  kSwap,        // A compare-and-swap.
+};
 
 constexpr bool Updates(Access access) {
-  return access == Access::kAtomic || access == Access::kAccumulate;
+  return access == Access::kSignal || access == Access::kUpdate || access == Access::kSwap;
 }
 
 constexpr bool Writes(Access access) { return access == Access::kWrite || Updates(access); }
+
+// The exact bytes of one allocation that were touched.
+struct Footprint {
+  Region region;
+  ByteSet reads;
+  ByteSet writes;
+  ByteSet atomics;  // kSignal, kUpdate and kSwap.
+  ByteSet atomic_reads;
+  ByteSet swaps;
+};
+
+// Sorted by the regions' ids.
+using Footprints = std::vector<Footprint>;
+void MergeFootprints(Footprints& into, Footprints more);
 
 // The bytes of one page that one worker has touched in one way, a bit each. They are marked before
 // the access is made, and other threads may look at any time.
@@ -32,8 +51,8 @@ class PageMarks {
   explicit PageMarks(u64 address) : address_(address) {}
 
   u64 address() const { return address_; }
-  bool Overlaps(const PageMarks& other) const;
-  void AppendTo(std::vector<ByteRange>& ranges) const;
+  bool Overlaps(ByteRange range) const;
+  void AppendTo(ByteSet& set) const;
 
   // `bits` are for the aligned 64 bytes that hold `address`.
   void Mark(u64 address, u64 bits) {
@@ -46,25 +65,21 @@ class PageMarks {
   std::array<std::atomic<u64>, kBytes / 64> words_{};
 };
 
-// Follows how a launch orders itself against others through memory. Called from several threads at
-// once.
-class FlagWatcher {
+class UpdateObserver {
  public:
-  virtual ~FlagWatcher() = default;
+  virtual ~UpdateObserver() = default;
 
-  // Comes before a worker's first access of this kind to a page, unless it is kRead or kWrite.
-  virtual void Watch(const Region& region, Access access,
-                     std::shared_ptr<const PageMarks> marks) = 0;
-
-  // Takes the reads and writes of the pages that a worker first touched before its last update.
-  // They are left out of the launch's footprints, whose reads and writes no flag can then have
-  // published.
-  virtual void TakeEarly(std::vector<Footprint> footprints) = 0;
+  // Comes before the first update of this kind to a page since the marks were last taken.
+  virtual void OnFirstUpdate(const Region& /*region*/, Access /*access*/,
+                             const std::shared_ptr<const PageMarks>& /*marks*/) {}
 };
 
 class GlobalMemory {
  public:
-  explicit GlobalMemory(MemoryMap& map) : map_(map), watcher_(map.watcher()) {}
+  explicit GlobalMemory(MemoryMap& map) : map_(map) {}
+
+  // Call it before the first access.
+  void SetObserver(UpdateObserver& observer) { observer_ = &observer; }
 
   // False if the access is not allowed. It is aligned to `bytes`, which is at most 32.
   bool Touch(u64 address, u32 bytes, Access access) {
@@ -72,7 +87,6 @@ class GlobalMemory {
     if (address - window.begin >= window.size || window.begin + window.size - address < bytes) {
       return TouchRange(address, bytes, access);
     }
-    if (Updates(access)) ++updates_;
     window.marks->Mark(address, ((u64{1} << bytes) - 1) << address % 64);
     return true;
   }
@@ -83,22 +97,20 @@ class GlobalMemory {
   // After device code has freed memory.
   void ForgetAnswers();
 
-  // Call it once, when the worker has ended.
-  std::vector<Footprint> Footprints() const;
+  // Of an address that has been touched. It has no size if the address is in no allocation.
+  Region RegionAt(u64 address);
+
+  // What has been touched since it was last taken. Plain writes can be left for a later call.
+  Footprints Take(bool with_writes);
 
  private:
   static constexpr u64 kPageBytes = PageMarks::kBytes;
   static constexpr int kAccessKinds = 6;
   static constexpr int kWindowBits = 8;
 
-  struct Page {
-    std::shared_ptr<PageMarks> marks;
-    u64 updates_before = 0;  // Of its first access.
-  };
-
   struct Allocation {
     Region region;
-    std::map<u64, Page> pages[kAccessKinds];  // By first address.
+    std::map<u64, std::shared_ptr<PageMarks>> pages[kAccessKinds];  // By first address.
   };
 
   // The part of one page that one allocation covers.
@@ -114,17 +126,13 @@ class GlobalMemory {
   }
   Allocation* AllocationAt(u64 address);
   bool Open(Window& window, u64 address, Access access);
-  std::vector<Footprint> Collect(bool early) const;
 
   MemoryMap& map_;
-  FlagWatcher* watcher_;
-  u64 updates_ = 0;
-  std::map<std::pair<u64, u64>, Allocation> allocations_;  // By id and base.
+  UpdateObserver* observer_ = nullptr;
+  std::map<u64, Allocation> allocations_;  // By id.
+  std::map<u64, Allocation*> touched_;     // Those that have marks.
   std::map<u64, Allocation*> by_end_;
   Window windows_[kAccessKinds][1 << kWindowBits];
 };
-
-// Both are sorted by id and base, as Footprints() gives them.
-void MergeFootprints(std::vector<Footprint>& into, std::vector<Footprint> more);
 
 }  // namespace gpurig::ptx

@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include <memory>
 #include "virtual/ptx/global_memory.h"
 #include "virtual/ptx/launch.h"
+#include "virtual/ptx/observer.h"
 #include "virtual/ptx/program.h"
 
 namespace gpurig::ptx {
@@ -35,6 +37,7 @@ struct Grid {
   const KernelPlan& plan;
   const Code& code;
   MemoryMap& map;
+  KernelObserver& observer;
   u64 id;
 
   std::atomic<u64> next_block = 0;
@@ -50,6 +53,9 @@ struct Grid {
 struct Worker {
   Grid& grid;
   GlobalMemory memory;
+  std::unique_ptr<WorkerObserver> observer;
+  bool synchronises = grid.plan.synchronisation != Synchronisation::kNone;
+  bool polls_memory = false;  // A thread has loaded a word that others may set.
   std::vector<f64> matrices;  // The operands of the matrix instruction that is running.
 };
 

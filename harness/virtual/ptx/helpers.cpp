@@ -12,6 +12,7 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include "virtual/base/library_scope.h"
 
 namespace gpurig::ptx {
 
@@ -61,6 +62,7 @@ class Helpers::Pool {
   }
 
   [[noreturn]] void Serve() {
+    const virt::LibraryScope scope;
     std::unique_lock lock(mutex_);
     while (true) {
       offered_.wait(lock, [&] { return !offers_.empty(); });

@@ -10,8 +10,8 @@
 #include <thread>
 #include <utility>
 
-#include "virtual/ptx/block.h"
 #include "virtual/ptx/helpers.h"
+#include "virtual/ptx/thread_block.h"
 
 namespace gpurig::ptx {
 namespace {
@@ -48,7 +48,10 @@ void StopGrid(Grid& grid, Abort abort) {
 // always gets its answer. A worker whose blocks all wait takes on another.
 class BlockRunner {
  public:
-  explicit BlockRunner(Grid& grid) : grid_(grid), worker_{grid, GlobalMemory(grid.map)} {}
+  explicit BlockRunner(Grid& grid) : grid_(grid), worker_{grid, GlobalMemory(grid.map)} {
+    worker_.observer = grid.observer.NewWorker(worker_.memory, grid.plan.synchronisation);
+    worker_.memory.SetObserver(*worker_.observer);
+  }
 
   // `helpers` is null on a helper's thread.
   void Run(Helpers* helpers) {
@@ -60,9 +63,7 @@ class BlockRunner {
     } catch (const Error& error) {
       StopGrid(grid_, {LaunchResult::Status::kUnsupported, {}, error.what()});
     }
-    std::vector<Footprint> footprints = worker_.memory.Footprints();
-    const std::lock_guard lock(grid_.mutex);
-    MergeFootprints(grid_.result.footprints, std::move(footprints));
+    worker_.observer->OnEnd();
   }
 
  private:
@@ -84,13 +85,14 @@ class BlockRunner {
   bool RunRound() {
     bool spinning = false;
     for (std::size_t i = 0; i < resident_.size();) {
-      const Block::Progress progress = resident_[i]->Run();
-      spinning |= progress == Block::Progress::kSpinning;
-      if (progress != Block::Progress::kDone) {
+      const ThreadBlock::Progress progress = resident_[i]->Run();
+      spinning |= progress == ThreadBlock::Progress::kSpinning;
+      if (progress != ThreadBlock::Progress::kDone) {
         ++i;
         continue;
       }
       idle_rounds_ = 0;
+      if (worker_.synchronises) worker_.observer->OnBlockEnd(resident_[i]->index());
       spare_.push_back(std::move(resident_[i]));
       resident_.erase(resident_.begin() + s64(i));
     }
@@ -104,7 +106,7 @@ class BlockRunner {
                                        kMostThreadsPerMultiprocessor / Volume(grid_.config.block));
     if ((grid_.config.cooperative || resident_.size() < capacity) && Admit()) return;
     if (idle_rounds_ % kRoundsBeforeSleeping == 0) {
-      if (grid_.config.spinning != nullptr) *grid_.config.spinning = true;
+      if (grid_.config.spinning != nullptr && worker_.polls_memory) *grid_.config.spinning = true;
       std::this_thread::sleep_for(std::chrono::microseconds(50));
     }
   }
@@ -118,7 +120,7 @@ class BlockRunner {
       batch_end_ = std::min(blocks_, next_ + batch);
       if (next_ == batch_end_) return false;
     }
-    if (spare_.empty()) spare_.push_back(std::make_unique<Block>(worker_));
+    if (spare_.empty()) spare_.push_back(std::make_unique<ThreadBlock>(worker_));
     resident_.push_back(std::move(spare_.back()));
     spare_.pop_back();
     resident_.back()->Start(next_++);
@@ -131,8 +133,8 @@ class BlockRunner {
   u64 next_ = 0;
   u64 batch_end_ = 0;
   u32 idle_rounds_ = 0;
-  std::vector<std::unique_ptr<Block>> resident_;
-  std::vector<std::unique_ptr<Block>> spare_;
+  std::vector<std::unique_ptr<ThreadBlock>> resident_;
+  std::vector<std::unique_ptr<ThreadBlock>> spare_;
 };
 
 }  // namespace
@@ -153,7 +155,7 @@ Abort Unsupported(const Kernel& kernel, std::string_view what, std::string_view 
 }
 
 LaunchResult Launch(const Kernel& kernel, const Instance& instance, const LaunchConfig& config,
-                    MemoryMap& memory) {
+                    MemoryMap& memory, KernelObserver& observer) {
   const u64 threads = Volume(config.block);
   const bool fits =
       threads > 0 && threads <= kLanes * kLanes && config.dynamic_shared_bytes <= kMaxSharedBytes;
@@ -163,7 +165,8 @@ LaunchResult Launch(const Kernel& kernel, const Instance& instance, const Launch
     return {.status = abort.status, .unsupported = std::move(abort.unsupported)};
   }
   static std::atomic<u64> launches = 0;
-  Grid grid{instance, config, *kernel.function->plan, *kernel.function->code, memory, ++launches};
+  Grid grid{instance, config,    *kernel.function->plan, *kernel.function->code, memory,
+            observer, ++launches};
   std::atomic<bool> out_of_memory = false;
   const auto run = [&](Helpers* helpers) {
     try {

@@ -22,10 +22,10 @@ struct Region {
   Verdict verdict = Verdict::kUnmapped;
   std::uint64_t base = 0;
   std::uint64_t size = 0;  // As the user asked for it: the next byte is out of bounds.
-  std::uint64_t id = 0;    // The map's own name for the allocation.
+  std::uint64_t id = 0;    // The map's own name for it, unique within the launch.
 };
 
-class FlagWatcher;
+class KernelObserver;
 
 // Global memory as one launch sees it. Called from several threads at once. Answers are cached
 // until the launch ends, so memory that was kAllowed must stay mapped until then.
@@ -41,28 +41,6 @@ class MemoryMap {
   static constexpr std::uint64_t kAlignment = 512;  // Of what Allocate gives.
   virtual std::uint64_t Allocate(std::uint64_t /*size*/) { return 0; }
   virtual bool Free(std::uint64_t /*address*/) { return false; }
-
-  virtual FlagWatcher* watcher() { return nullptr; }
-};
-
-// Addresses [begin, end).
-struct ByteRange {
-  std::uint64_t begin = 0;
-  std::uint64_t end = 0;
-  bool operator==(const ByteRange&) const = default;
-};
-
-// The exact bytes of one allocation that a launch touched. Each list is sorted, and its ranges
-// neither overlap nor touch. `atomics` has atom, red, and volatile, relaxed and release stores;
-// `atomic_reads` has volatile, relaxed and acquire loads, and atomics that add or OR a constant 0.
-// In both are compare-and-swap, and exchanges and fenced atomics whose result is used. Reads and
-// writes that went to FlagWatcher::TakeEarly are left out.
-struct Footprint {
-  Region region;
-  std::vector<ByteRange> reads;
-  std::vector<ByteRange> writes;
-  std::vector<ByteRange> atomics;
-  std::vector<ByteRange> atomic_reads;
 };
 
 struct Fault {
@@ -99,25 +77,24 @@ struct LaunchConfig {
   bool cooperative = false;                   // Allows a grid-wide sync.
   std::uint32_t multiprocessors = 4;          // What %nsmid reads.
   const std::atomic<bool>* cancel = nullptr;  // Once true, the launch returns soon, as kCancelled.
-  std::atomic<bool>* spinning = nullptr;  // Set once blocks have polled for long without ending.
+  std::atomic<bool>* spinning = nullptr;      // Set once blocks have polled memory for long.
 };
 
 struct LaunchResult {
   enum class Status { kOk, kFault, kUnsupported, kCancelled };
 
   Status status = Status::kOk;
-  Fault fault;              // For kFault.
-  std::string unsupported;  // For kUnsupported: the instruction, the kernel and the way out.
-  std::vector<Footprint> footprints;  // Up to the fault, if there is one.
-  std::string output;                 // From printf; the caller writes it to stdout.
-  std::string assert_output;          // From failed asserts; the caller writes it to stderr.
+  Fault fault;                // For kFault.
+  std::string unsupported;    // For kUnsupported: the instruction, the kernel and the way out.
+  std::string output;         // From printf; the caller writes it to stdout.
+  std::string assert_output;  // From failed asserts; the caller writes it to stderr.
 };
 
 // Runs on the calling thread, with help from a shared pool for large grids, and returns when the
 // kernel has ended. Any number of threads may launch at once, and each launch makes progress
 // whatever the others do. Throws only std::bad_alloc.
 LaunchResult Launch(const Kernel& kernel, const Instance& instance, const LaunchConfig& config,
-                    MemoryMap& memory);
+                    MemoryMap& memory, KernelObserver& observer);
 
 // What an H100's multiprocessor holds at once. Blocks may wait for later ones within these limits.
 inline constexpr int kMostThreadsPerMultiprocessor = 2048;

@@ -23,20 +23,20 @@ void ExpectFault(TestDevice& device, const std::string& ptx, Fault::Kind kind, c
 
 TEST(Launch, FootprintsAreExactAndMergedAcrossBlocks) {
   TestDevice device(65536);
-  const LaunchResult result = device.Run(TestKernel(R"(
+  device.Run(TestKernel(R"(
     mad.wide.u32 %d0, %i, 8, %in;  ld.global.u64 %d1, [%d0];  ld.volatile.u8 %r0, [%in+3];
     mad.wide.u32 %d0, %i, 8, %out; st.global.u16 [%d0+2], 1;  red.add.u32 [%out+4], 1;)"),
-                                         256, 256);
-  ASSERT_EQ(result.footprints.size(), 2U);
+             256, 256);
+  ASSERT_EQ(device.footprints.size(), 2U);
   const u64 in = device.regions[0].base;
   const u64 out = device.regions[1].base;
-  EXPECT_EQ(result.footprints[0].reads, (Ranges{{in, in + 65536 * 8}}));
-  EXPECT_EQ(result.footprints[0].atomic_reads, (Ranges{{in + 3, in + 4}}));
-  EXPECT_TRUE(result.footprints[0].writes.empty() && result.footprints[0].atomics.empty());
+  EXPECT_EQ(device.footprints[0].reads.Ranges(), (Ranges{{in, in + 65536 * 8}}));
+  EXPECT_EQ(device.footprints[0].atomic_reads.Ranges(), (Ranges{{in + 3, in + 4}}));
+  EXPECT_TRUE(device.footprints[0].writes.empty() && device.footprints[0].atomics.empty());
   Ranges strided;
   for (u64 i = 0; i < 65536; ++i) strided.push_back({out + 8 * i + 2, out + 8 * i + 4});
-  EXPECT_TRUE(result.footprints[1].writes == strided);
-  EXPECT_EQ(result.footprints[1].atomics, (Ranges{{out + 4, out + 8}}));
+  EXPECT_TRUE(device.footprints[1].writes.Ranges() == strided);
+  EXPECT_EQ(device.footprints[1].atomics.Ranges(), (Ranges{{out + 4, out + 8}}));
   EXPECT_EQ(device.out[0] >> 32, 65536U);
 }
 

@@ -28,9 +28,10 @@ enum BarrierAction : u32 { kInit, kArrive, kDrop, kExpect, kComplete, kTestToken
 
 // Slots: the result, the barrier's shared address, and the action's operand.
 void RunMemoryBarrier(Warp& warp, const Instruction& instruction, Mask lanes) {
+  warp.NoteBlockSync();
   for (const int lane : LanesOf(lanes)) {
     u8* place = Locate(warp, lane, warp.row(instruction.slots[1])->lane[lane],
-                       {Space::kShared, Access::kAtomic, sizeof(MemoryBarrier)});
+                       {Space::kShared, Access::kUpdate, sizeof(MemoryBarrier)});
     MemoryBarrier barrier;
     std::memcpy(&barrier, place, sizeof barrier);
     const Row* operand = warp.row(instruction.slots[2]);

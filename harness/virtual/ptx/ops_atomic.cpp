@@ -1,9 +1,11 @@
 // atom, red and fences. Every atomic is sequentially consistent.
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cmath>
 
 #include "virtual/ptx/addressing.h"
+#include "virtual/ptx/flags.h"
 #include "virtual/ptx/opcodes.h"
 #include "virtual/ptx/small_float.h"
 
@@ -20,6 +22,7 @@ void RunAtomic(Warp& warp, const Instruction& instruction, Mask lanes) {
   Pointers pointers;
   LocateAll(warp, warp.row(instruction.slots[1]), instruction.value, mode, lanes, pointers);
   const auto update = instruction.Helper<Update>();
+  bool changed = false;
   for (const int lane : LanesOf(lanes)) {
     const T b = ReadLane<T>(warp.row(instruction.slots[2]), lane);
     const T c = ReadLane<T>(warp.row(instruction.slots[3]), lane);
@@ -29,11 +32,22 @@ void RunAtomic(Warp& warp, const Instruction& instruction, Mask lanes) {
     if (mode.space == Space::kShared) {
       word.store(next, std::memory_order_relaxed);  // Only this thread runs the block.
     } else {
-      while (!word.compare_exchange_weak(old, next)) next = update(old, b, c);
+      while (next != old && !word.compare_exchange_weak(old, next)) next = update(old, b, c);
     }
-    if (next == old) warp.NotePoll();
     WriteLane(warp.row(instruction.slots[0]), lane, old);
+    changed |= next != old;
   }
+  if (changed) return;
+  warp.NotePoll();
+  if (mode.access != Access::kSwap && mode.access != Access::kSignal) return;
+  const auto swap_of = [&](int lane) {
+    return Warp::VainSwap{pointers[lane], ReadLane<T>(warp.row(instruction.slots[0]), lane)};
+  };
+  const Warp::VainSwap first = swap_of(std::countr_zero(lanes));
+  for (const int lane : LanesOf(lanes)) {
+    if (swap_of(lane) != first) return;
+  }
+  warp.vain_swap = first;
 }
 
 // Slots as for RunAtomic, but the new value is b if there is no c.
@@ -64,32 +78,9 @@ void RunAtomic128(Warp& warp, const Instruction& instruction, Mask lanes) {
 }
 
 template <Handler run>
-void RunPollingAtomic(Warp& warp, const Instruction& instruction, Mask lanes) {
-  MemoryMode mode = MemoryMode::Of(instruction);
-  mode.access = Access::kSwap;
-  Pointers pointers;
-  LocateAll(warp, warp.row(instruction.slots[1]), instruction.value, mode, lanes, pointers);
-  run(warp, instruction, lanes);
-}
-
-template <Handler run>
-Handler AtomicHandler(bool polls) {
-  return polls ? RunPollingAtomic<run> : run;
-}
-
-bool HasAny(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](auto part) { return text.find(part) != text.npos; });
-}
-
-// nvcc gives an atomic a result whether or not the program wants it.
-bool IsUsed(const Operand& result, std::string_view body) {
-  if (result.kind != Operand::kName) return true;
-  int mentions = 0;
-  for (auto at = body.find(result.name); at != body.npos; at = body.find(result.name, at + 1)) {
-    const std::string_view next = body.substr(at + result.name.size(), 1);
-    if (next.find_first_of("0123456789") == next.npos) ++mentions;
-  }
-  return mentions > 1;
+void RunObserved(Warp& warp, const Instruction& instruction, Mask lanes) {
+  RunFlagAccess(warp, instruction, lanes, instruction.slots[1], instruction.slots[2],
+                /*returns_old_value=*/true, run);
 }
 
 // atomicAdd(p, 0), atomicOr(p, 0) and atomicCAS(p, 1, 1) are how older code spells an atomic load.
@@ -105,28 +96,10 @@ bool OnlyReads(const Decoder& decoder) {
          value.constant.bits == 0;
 }
 
-// The part that an atomic may play in ordering other accesses.
-struct Role {
-  Access access = Access::kAccumulate;
-  bool polls = false;  // See Access::kSwap.
-};
-
-// One that merely counts, or hands out slots, has no fence near it. A compare-and-swap always
-// polls: it takes a lock, or checks a plain read made before it.
-Role RoleOf(Decoder& decoder) {
-  if (decoder.Has("shared") || decoder.Has("shared::cta")) return {};
-  if (OnlyReads(decoder)) return {Access::kAtomicRead};
-  const std::string_view body = decoder.code().function->body_text;
-  const bool exchanges = decoder.Has("exch");
-  const bool releases = decoder.Has("release") || decoder.Has("acq_rel");
-  const bool fenced = HasAny(body, {"membar.", "fence."});
-  const bool tells_host =
-      exchanges || (releases && decoder.Has("sys")) ||
-      (fenced && HasAny(body, {"membar.sys", "fence.sc.sys", "fence.acq_rel.sys"}));
-  const bool orders = exchanges || releases || fenced || decoder.Has("acquire");
-  return {tells_host ? Access::kAtomic : Access::kAccumulate,
-          decoder.Has("cas") ||
-              (orders && decoder.opcode() == "atom" && IsUsed(decoder.operand(0), body))};
+Access AccessOf(const Decoder& decoder) {
+  if (OnlyReads(decoder)) return Access::kAtomicRead;
+  if (decoder.Has("cas")) return Access::kSwap;
+  return decoder.Has("exch") ? Access::kSignal : Access::kUpdate;
 }
 
 template <Type::Kind format>
@@ -180,7 +153,8 @@ Update TakeUpdate(Decoder& decoder, Type type, Space space) {
 
 // A vector is atomic element by element.
 void DecodeAtomic(Decoder& decoder) {
-  const Role role = RoleOf(decoder);
+  const Access access = AccessOf(decoder);
+  ImpliedFences fences(decoder);
   TakeOrdering(decoder);
   decoder.Take("noftz");
   decoder.TakePrefixed("L2::");
@@ -196,28 +170,23 @@ void DecodeAtomic(Decoder& decoder) {
   const auto values = decoder.Elements(first + 1);
   const u32 count = 1U << (decoder.TakeOneOf({"v2", "v4", "v8"}) + 1);
   decoder.Require(values.size() == count && (!returns || decoder.Elements(0).size() == count));
-  const Handler run = type.bytes == 2   ? AtomicHandler<RunAtomic<u16>>(role.polls)
-                      : type.bytes == 4 ? AtomicHandler<RunAtomic<u32>>(role.polls)
-                      : type.bytes == 8 ? AtomicHandler<RunAtomic<u64>>(role.polls)
-                                        : AtomicHandler<RunAtomic128>(role.polls);
+  const Handler run = type.bytes == 2   ? RunObserved<RunAtomic<u16>>
+                      : type.bytes == 4 ? RunObserved<RunAtomic<u32>>
+                      : type.bytes == 8 ? RunObserved<RunAtomic<u64>>
+                                        : RunObserved<RunAtomic128>;
+  if (access != Access::kUpdate && IsHostAddressed(address.space)) {
+    MaySynchronise(decoder, Synchronisation::kFlags);
+  }
+  fences.EmitBefore();
   for (u32 i = 0; i < count; ++i) {
     const Slot old = returns ? decoder.Result(decoder.Elements(0)[i], type) : 0;
     Instruction& atomic =
         decoder.Emit(run, {old, address.base, decoder.Source(values[i], type), c}, 1);
-    atomic.mode = MemoryMode{address.space, role.access, type.bytes}.Pack();
+    atomic.mode = MemoryMode{address.space, access, type.bytes}.Pack();
     atomic.value = s64(address.offset + u64{i} * type.bytes);
     atomic.SetHelper(update);
   }
-}
-
-void RunFence(Warp& warp, const Instruction& /*instruction*/, Mask /*lanes*/) {
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-  warp.NotePoll();
-}
-
-void DecodeFence(Decoder& decoder) {
-  decoder.TakePrefixed("");  // The strongest fence serves for all.
-  decoder.Emit(RunFence, {}, 0);
+  fences.EmitAfter();
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "virtual/ptx/block.h"
 #include "virtual/ptx/opcodes.h"
+#include "virtual/ptx/thread_block.h"
 
 namespace gpurig::ptx {
 namespace {
@@ -126,7 +126,7 @@ void DecodeLeave(Decoder& decoder) {
 // Slots: the reduction, the barrier, the thread count and the predicate.
 void RunBarrier(Warp& warp, const Instruction& instruction, Mask lanes) {
   const int lane = std::countr_zero(lanes);
-  Arrival arrival{warp.row(instruction.slots[1])->lane[lane] % Block::kNamedBarriers,
+  Arrival arrival{warp.row(instruction.slots[1])->lane[lane] % ThreadBlock::kNamedBarriers,
                   warp.row(instruction.slots[2])->lane[lane], Arrival::Kind(instruction.mode)};
   if (const Slot votes = instruction.slots[3]) arrival.votes = TrueLanes(*warp.row(votes)) & lanes;
   warp.WaitAtBarrier(lanes, arrival);
@@ -138,7 +138,7 @@ void DecodeClusterBarrier(Decoder& decoder) {
   if (decoder.Take("arrive")) return;
   decoder.Require(decoder.Take("wait"));
   const Handler wait = [](Warp& warp, const Instruction&, Mask lanes) {
-    warp.WaitAtBarrier(lanes, {Block::kClusterBarrier});
+    warp.WaitAtBarrier(lanes, {ThreadBlock::kClusterBarrier});
   };
   decoder.Emit(wait, {}, 0);
 }

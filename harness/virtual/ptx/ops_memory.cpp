@@ -2,8 +2,9 @@
 #include <cstring>
 
 #include "virtual/ptx/addressing.h"
-#include "virtual/ptx/block.h"
+#include "virtual/ptx/flags.h"
 #include "virtual/ptx/opcodes.h"
+#include "virtual/ptx/thread_block.h"
 
 namespace gpurig::ptx {
 namespace {
@@ -166,11 +167,19 @@ Handler TransferFor(Type type, bool store, u32 rows) {
   return type.is_signed() ? TransferOf<s8>(store, rows) : TransferOf<u8>(store, rows);
 }
 
+// The helper is the handler of the plain load or store.
+void RunStrongTransfer(Warp& warp, const Instruction& instruction, Mask lanes) {
+  const bool loads = MemoryMode::Of(instruction).access == Access::kAtomicRead;
+  RunFlagAccess(warp, instruction, lanes, instruction.slots[0], instruction.slots[1], loads,
+                instruction.Helper<Handler>());
+}
+
 void RunPoll(Warp& warp, const Instruction& /*instruction*/, Mask /*lanes*/) { warp.NotePoll(); }
 
 void DecodeTransfer(Decoder& decoder) {
   const bool store = decoder.opcode() == "st";
   const bool uncached = decoder.Has("cv");
+  ImpliedFences fences(decoder);
   const bool strong = TakeOrdering(decoder);
   TakeCacheHints(decoder);
   const Type type = decoder.TakeType();
@@ -187,9 +196,12 @@ void DecodeTransfer(Decoder& decoder) {
   }
   const bool uniform = !store && !strong && type.bytes >= 4 && address.space != Space::kLocal &&
                        !decoder.IsRegister(decoder.operand(1));
-  Instruction& transfer =
-      decoder.Emit(uniform ? Tuned<RunUniformLoad>() : TransferFor(type, store, rows), {}, 0);
-  const Access access = strong ? (store ? Access::kAtomic : Access::kAtomicRead)
+  if (strong && IsHostAddressed(address.space)) MaySynchronise(decoder, Synchronisation::kFlags);
+  fences.EmitBefore();
+  const Handler plain = uniform ? Tuned<RunUniformLoad>() : TransferFor(type, store, rows);
+  Instruction& transfer = decoder.Emit(strong ? RunStrongTransfer : plain, {}, 0);
+  transfer.SetHelper(plain);
+  const Access access = strong ? (store ? Access::kSignal : Access::kAtomicRead)
                                : (store ? Access::kWrite : Access::kRead);
   transfer.slots = slots;
   transfer.mode = MemoryMode{address.space, access, u16(type.bytes * count)}.Pack();

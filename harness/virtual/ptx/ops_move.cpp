@@ -1,8 +1,8 @@
 // mov, address conversions and special registers.
 #include <fmt/core.h>
 
-#include "virtual/ptx/block.h"
 #include "virtual/ptx/opcodes.h"
+#include "virtual/ptx/thread_block.h"
 
 namespace gpurig::ptx {
 namespace {

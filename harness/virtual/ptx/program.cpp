@@ -106,6 +106,9 @@ std::unique_ptr<KernelPlan> Program::Plan(const Function& entry) {
   for (const Code* code : Reachable(entry)) {
     used.insert(code->shared_variables.begin(), code->shared_variables.end());
     plan->polls |= code->polls;
+    plan->synchronisation =
+        std::max(plan->synchronisation,
+                 code->calls_indirectly ? Synchronisation::kFences : code->synchronisation);
   }
   plan->shared_addresses.resize(used.empty() ? 0 : *used.rbegin() + 1);
   u64 end = kSharedBase;

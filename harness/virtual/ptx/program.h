@@ -39,6 +39,7 @@ struct KernelPlan {
   u32 fixed_shared_bytes = 0;         // The static variables, and the reserved one.
   u32 dynamic_shared_address = kSharedBase;
   bool polls = false;
+  Synchronisation synchronisation = Synchronisation::kNone;
 };
 
 struct Function {
@@ -50,7 +51,6 @@ struct Function {
   std::vector<Declaration> parameters;
   std::vector<Declaration> results;
   std::size_t body = 0;  // The position of its opening brace.
-  std::string_view body_text;
   u32 max_threads = 0;
   std::array<u32, 3> required_block{};
   bool needs_cluster = false;

@@ -113,7 +113,6 @@ void Program::ParseFunction(Lexer& lexer, Unit& unit, std::string_view linkage) 
   }
   function.body = lexer.position();
   lexer.SkipBraces();
-  function.body_text = lexer.Since(function.body);
   if (!Define(unit, linkage, function.name, {Symbol::kFunction, function.index})) return;
   const Function& added = functions_.emplace_back(std::move(function));
   if (added.entry) entries_[added.name] = &added;

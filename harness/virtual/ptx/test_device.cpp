@@ -29,7 +29,20 @@ LaunchResult TestDevice::Run(const std::string& ptx, u32 blocks, u32 threads) {
                             .block = {threads, 1, 1},
                             .parameters = std::as_bytes(std::span(parameters)),
                             .cancel = &cancel};
-  return Launch(*module->FindKernel("k"), Instance(*module, {}), config, *this);
+  return Launch(*module->FindKernel("k"), Instance(*module, {}), config, *this, *this);
+}
+
+std::unique_ptr<WorkerObserver> TestDevice::NewWorker(GlobalMemory& memory, Synchronisation) {
+  struct Collector : WorkerObserver {
+    Collector(TestDevice& device, GlobalMemory& memory) : device(device), memory(memory) {}
+    void OnEnd() override {
+      const std::lock_guard lock(device.mutex);
+      MergeFootprints(device.footprints, memory.Take(true));
+    }
+    TestDevice& device;
+    GlobalMemory& memory;
+  };
+  return std::make_unique<Collector>(*this, memory);
 }
 
 Region TestDevice::Resolve(u64 address) {

@@ -61,6 +61,10 @@ std::optional<Type> ParseType(std::string_view name);
 enum class Space : u8 { kGeneric, kGlobal, kConst, kShared, kLocal, kParam, kRegister };
 std::optional<Space> ParseSpace(std::string_view name);
 
+// The most that a function could do to order its accesses to global memory. It decides how closely
+// a launch is followed. Order itself comes only from the instructions that are executed.
+enum class Synchronisation : u8 { kNone, kFlags, kFences };
+
 // The upper halves of generic addresses that are no host addresses: all lie above user space.
 // Global and constant addresses are host addresses in any space.
 inline constexpr u32 kSharedWindow = 0x8001;

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <utility>
 
-#include "virtual/ptx/block.h"
+#include "virtual/ptx/thread_block.h"
 
 namespace gpurig::ptx {
 namespace {
@@ -34,7 +34,7 @@ u64 NowInNanoseconds() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-Warp::Warp(Worker& worker, Block& block, u32 index)
+Warp::Warp(Worker& worker, ThreadBlock& block, u32 index)
     : worker_(worker), block_(block), index_(index) {
   const Dim3& size = worker.grid.config.block;
   for (int lane = 0; lane < kLanes && index * kLanes + lane < Volume(size); ++lane) {
@@ -49,6 +49,7 @@ void Warp::Start() {
   state_ = State::kRunnable;
   slice_left_ = kSliceLength;
   polled_ = false;
+  vain_swap.reset();
   wake_time_ = 0;
   spare_frames_.clear();
   for (const auto& frame : frames_) spare_frames_.push_back(frame.get());
@@ -62,6 +63,7 @@ void Warp::Start() {
 void Warp::Run() {
   if (state_ == State::kSleeping && Asleep()) return;
   slice_over_ = false;
+  if (worker_.synchronises) worker_.observer->OnTurn(AsActor(live_));
   while (!slice_over_ && SelectPath()) {
     do {
       const Instruction& instruction = *path_.next++;
@@ -74,6 +76,10 @@ void Warp::Run() {
     } while (reinterpret_cast<std::uintptr_t>(path_.next) < stop_at_);
     if (path_.lanes != 0) others_.push_back(path_);
   }
+}
+
+Actor Warp::AsActor(Mask lanes, const Instruction* instruction) const {
+  return {block_.index(), index_, lanes, instruction};
 }
 
 // Once no path is ready, the warp sleeps for as long as those that stepped aside asked to.

@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -60,7 +61,7 @@ struct Arrival {
 // A NaN as a float and as a double, and no likely integer.
 inline constexpr u32 kPoison = 0x7FF5A5A5;
 
-class Block;
+class ThreadBlock;
 
 // Lanes that diverge form paths. The deepest call's lowest address runs first, which makes paths
 // meet again; one that loops for long steps aside, so every thread makes progress.
@@ -68,7 +69,7 @@ class Warp {
  public:
   enum class State { kRunnable, kSpinning, kSleeping, kAtBarrier, kExited };
 
-  Warp(Worker& worker, Block& block, u32 index);
+  Warp(Worker& worker, ThreadBlock& block, u32 index);
 
   void Start();
   // Runs until all lanes wait at a barrier or have exited, or for one time slice.
@@ -83,7 +84,7 @@ class Warp {
 
   Row* row(Slot slot) const { return reinterpret_cast<Row*>(bases_[slot % 2] + slot); }
   Worker& worker() const { return worker_; }
-  Block& block() const { return block_; }
+  ThreadBlock& block() const { return block_; }
   u32 index() const { return index_; }
   const Row& thread_index(int axis) const { return thread_index_[axis]; }
   const Code& code() const { return *path_.frame->code; }
@@ -113,6 +114,24 @@ class Warp {
 
   // The thread has looked for something that another thread, or time, must bring about.
   void NotePoll() { polled_ = true; }
+  // It has looked twice and found the same, so its turn ends at the next backward branch.
+  void GiveUpSlice() { slice_left_ = 0; }
+
+  // For the observer.
+  Actor AsActor(Mask lanes, const Instruction* instruction = nullptr) const;
+  void NoteBlockSync() {
+    vain_swap.reset();
+    if (worker_.synchronises) worker_.observer->OnBlockSync(AsActor(live_));
+  }
+
+  // Its last look at a flag, if that was a swap that changed nothing. To make the same one again,
+  // as a warp that spins on a lock does, tells it nothing new.
+  struct VainSwap {
+    const void* word;
+    u64 value;
+    bool operator==(const VainSwap&) const = default;
+  };
+  std::optional<VainSwap> vain_swap;
 
   // `deed` follows the thread's name, as in "divides by zero".
   [[noreturn]] void Fail(int lane, Fault fault, std::string_view deed) const;
@@ -176,7 +195,7 @@ class Warp {
   u64 wake_time_ = 0;
 
   Worker& worker_;
-  Block& block_;
+  ThreadBlock& block_;
   u32 index_;
   Mask threads_ = 0;
   Row thread_index_[3] = {};

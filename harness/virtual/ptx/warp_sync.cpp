@@ -99,6 +99,7 @@ void Warp::WaitAtBarrier(Mask lanes, const Arrival& arrival) {
 
 void Warp::LeaveBarrier(u32 reduction) {
   state_ = State::kRunnable;
+  NoteBlockSync();
   for (Path& path : others_) {
     path.status = Path::kReady;
     if (const Slot result = path.next[-1].slots[0]) {

@@ -3,6 +3,7 @@ target_compile_options(virtual_one_device PRIVATE -UNDEBUG)
 gpurig_subject(virtual_two_devices SOURCES two_devices.cu)
 gpurig_subject(virtual_device_bugs SOURCES device_bugs.cu LIBRARIES GTest::gtest_main)
 gpurig_subject(virtual_process_life SOURCES process_life.cu LIBRARIES GTest::gtest_main)
+gpurig_subject(virtual_luck SOURCES luck.cu LIBRARIES GTest::gtest_main)
 
 # Debug information for the mistakes alone, so that both forms of a site are checked.
 gpurig_subject(virtual_cases SOURCES legal_calls.cu legal_order.cu mistakes.cu
@@ -22,11 +23,13 @@ if(TARGET CUDA::cublas)
 endif()
 
 # One program, built in the ways that users build theirs.
-foreach(variant "" _asan _per_thread _no_ptx _static)
+foreach(variant "" _asan _tsan _per_thread _no_ptx _static)
   gpurig_subject(virtual_program${variant} SOURCES program.cu)
 endforeach()
 target_compile_options(virtual_program_asan PRIVATE -Xcompiler=-fsanitize=address,-g1,-O2)
 target_link_options(virtual_program_asan PRIVATE -fsanitize=address)
+target_compile_options(virtual_program_tsan PRIVATE -Xcompiler=-fsanitize=thread,-g1)
+target_link_options(virtual_program_tsan PRIVATE -fsanitize=thread)
 target_compile_options(virtual_program_per_thread PRIVATE --default-stream=per-thread)
 set_target_properties(virtual_program_no_ptx PROPERTIES CUDA_ARCHITECTURES 75-real)
 set_target_properties(virtual_program_static PROPERTIES CUDA_RUNTIME_LIBRARY Static)

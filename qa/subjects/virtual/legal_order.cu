@@ -31,6 +31,17 @@ TEST_F(OrderMultiDevice, KernelsHandOverDataWithAFlag) {
   EXPECT_EQ(Read(buffer[0]), 7);
 }
 
+TEST_F(OrderMultiDevice, TheHostMayQueueAnyAmountBehindAKernelThatWaitsForIt) {
+  constexpr int kLaunches = 10000;
+  volatile int* flag = pinned;
+  *flag = 0;
+  Poll<<<1, 1, 0, stream[0]>>>(flag);
+  for (int i = 0; i < kLaunches; ++i) Count<<<1, 1, 0, stream[0]>>>(buffer[0]);
+  *flag = 1;
+  OK(cudaStreamSynchronize(stream[0]));
+  EXPECT_EQ(Read(buffer[0]), kLaunches);
+}
+
 __global__ void ConsumeAtomically(int* out, const int* data, int* flag) {
   while (atomicAdd(flag, 0) == 0) {
   }
@@ -51,15 +62,6 @@ __global__ void CountBySwapping(int* counter) {
     assumed = seen;
     seen = atomicCAS(counter, assumed, assumed + 1);
   }
-}
-
-__global__ void CountUnderLock(int* counter, int* lock) {
-  while (atomicCAS(lock, 0, 1) != 0) {
-  }
-  __threadfence();
-  ++*counter;
-  __threadfence();
-  atomicExch(lock, 0);
 }
 
 TEST_F(OrderMultiDevice, CompareAndSwapLoopsAndLocks) {
@@ -136,6 +138,13 @@ TEST_F(OrderMultiDevice, AFlagPassesOnAnotherThreadsWait) {
   }).join();
   OK(cudaStreamSynchronize(other));
   EXPECT_EQ(*pinned, 7);
+}
+
+TEST_F(OrderMultiDevice, TheHostWaitsAndThenReleasesAPollingKernel) {
+  Poll<<<1, 1, 0, stream[0]>>>(buffer[0] + 32);
+  Fill<<<1, 32, 0, stream[0]>>>(buffer[0], 1);
+  EXPECT_EQ(Read(buffer[0]), 0);
+  Signal<<<1, 1, 0, other>>>(buffer[0] + 32);
 }
 
 // Still runs when those that it has released have ended.

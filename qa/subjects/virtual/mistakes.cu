@@ -132,7 +132,7 @@ TEST_F(MistakeMultiDevice, BadAccess_RegisteredReadOnly) {
 TEST_F(MistakeMultiDevice, Race_ProducerIsHeldByAPollingKernel) {
   Poll<<<1, 1, 0, stream[0]>>>(buffer[0] + 32);
   Fill<<<1, 32, 0, stream[0]>>>(buffer[0], 1);
-  Read(buffer[0]);
+  cudaMemcpyAsync(pinned, buffer[0], sizeof(int), cudaMemcpyDefault);
   Signal<<<1, 1, 0, other>>>(buffer[0] + 32);
 }
 
@@ -148,7 +148,7 @@ TEST_F(MistakeMultiDevice, Race_AFlagPublishesOnlyWhatPrecedesIt) {
   flags[0] = flags[1] = 0;
   WriteOnceReleased<<<1, 1, 0, other>>>(buffer[0], flags);
   while (flags[0] == 0) std::this_thread::yield();
-  Read(buffer[0]);
+  cudaMemcpyAsync(pinned + 2, buffer[0], sizeof(int), cudaMemcpyDefault);
   flags[1] = 1;
 }
 
@@ -201,8 +201,6 @@ TEST_F(MistakeMultiDevice, Race_ProducerRunsLast) {
   cudaStreamSynchronize(stream[1]);
 }
 
-// A host function that has started counts as a wait, so it must hold back through a wait for other
-// work. One round finds the race; the rest allow for a machine that stalls.
 TEST_F(MistakeMultiDevice, Race_AHostFunctionDoesNotMendAWaitForTheWrongStream) {
   for (int round = 0; round < 8; ++round) {
     Fill<<<1, 32, 0, stream[0]>>>(buffer[0], 1);

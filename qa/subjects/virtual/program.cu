@@ -1,9 +1,12 @@
 // A CUDA program without GoogleTest. Usage: program SCENARIO [COUNT]
 #include <cuda_runtime.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
+#include <vector>
 
 namespace {
 
@@ -90,6 +93,66 @@ void Race() {
   for (int i = 0; i < 2; ++i) Add<<<1, 1, 0, NewStream()>>>(block, 1);
 }
 
+// With `racy`, the threads also race on a variable of the program's own.
+void Threads(bool racy) {
+  static int rounds = 0;
+  static std::atomic<int> ready{0};
+  const auto work = [racy](int device) {
+    // Before CUDA's locks have ordered the two, and not at the same instant.
+    while (ready.load(std::memory_order_relaxed) != device) std::this_thread::yield();
+    if (racy) ++rounds;
+    ready.fetch_add(1, std::memory_order_relaxed);
+    cudaSetDevice(device);
+    for (int round = 0; round < 20; ++round) {
+      int* block = Zeroed();
+      int calls = 0;
+      Add<<<1, 1>>>(block, 1);
+      cudaLaunchHostFunc(
+          nullptr, [](void* count) { ++*static_cast<int*>(count); }, &calls);
+      if (Read(block) != calls) std::abort();
+      cudaFree(block);
+    }
+  };
+  std::thread first(work, 0);
+  std::thread second(work, 1);
+  first.join();
+  second.join();
+}
+
+__global__ void EveryOtherByte(char* bytes) {
+  bytes[2 * (blockIdx.x * blockDim.x + threadIdx.x)] = 1;
+}
+
+void Strided() {
+  constexpr int kBytes = 32 << 20;
+  char* bytes = nullptr;
+  cudaMalloc(&bytes, kBytes);
+  EveryOtherByte<<<kBytes / 2 / 256, 256>>>(bytes);
+  std::printf("%d\n", Read(reinterpret_cast<int*>(bytes + kBytes) - 1) & 0xFF);
+}
+
+// The last is used, and overrun if `overrun` is set.
+void ManyAllocations(int count, bool overrun) {
+  std::vector<int*> blocks(count);
+  for (int*& block : blocks) cudaMalloc(&block, 256);
+  cudaMemset(blocks.back(), 0, 256);
+  Add<<<1, 1>>>(blocks.back() + (overrun ? 64 : 63), count);
+  std::printf("%d\n", Read(blocks.back() + 63));
+}
+
+// With `threaded`, another thread exists all the while, so no wait is certain to be known to all.
+void Waits(int count, bool threaded) {
+  if (threaded) std::thread([] {}).detach();
+  int* block = Zeroed();
+  for (int i = 0; i < count; ++i) {
+    cudaStream_t stream = NewStream();
+    Add<<<1, 1, 0, stream>>>(block, 1);
+    cudaDeviceSynchronize();
+    cudaStreamDestroy(stream);
+  }
+  std::printf("%d\n", Read(block));
+}
+
 // The rest are `count` legal operations with no wait by the host, for the benchmark.
 void Disjoint(int count) {
   int* block = Zeroed(count);
@@ -152,6 +215,10 @@ int main(int argc, char** argv) {
   if (is("race")) Race();
   if (is("default-stream")) MixDefaultAndBlocking();
   if (is("endless")) Spin<<<1, 1>>>(Zeroed());
+  if (is("threads") || is("racy-threads")) Threads(is("racy-threads"));
+  if (is("strided")) Strided();
+  if (is("allocations") || is("overrun")) ManyAllocations(count, is("overrun"));
+  if (is("waits") || is("threaded-waits")) Waits(count, is("threaded-waits"));
   if (is("disjoint")) Disjoint(count);
   if (is("ping-pong")) Chain(count, false);
   if (is("new-streams")) Chain(count, true);

@@ -29,6 +29,15 @@ static __global__ void Poll(const volatile int* flag, int value = 1) {
   }
 }
 
+static __global__ void CountUnderLock(int* counter, int* lock) {
+  while (atomicCAS(lock, 0, 1) != 0) {
+  }
+  __threadfence();
+  ++*counter;
+  __threadfence();
+  atomicExch(lock, 0);
+}
+
 inline int Read(const int* address) {
   int value = -1;
   cudaMemcpy(&value, address, sizeof value, cudaMemcpyDefault);

@@ -44,6 +44,7 @@ function detailOf(item) {
   add("Reproduce", item.reproduce, "command");
   add("Hint", item.hint);
   const facts = [];
+  if (item.ran_again) facts.push("Ran again, to check a suspected race.");
   if (item.attempts > 1) facts.push(`Failed ${item.failures} of ${item.attempts} runs.`);
   if (item.devices?.length) facts.push(`Devices: ${item.devices.join(", ")}.`);
   const input = report.inputs?.[item.input];

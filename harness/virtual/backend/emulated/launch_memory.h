@@ -1,0 +1,37 @@
+// Global memory as one running kernel sees it.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <span>
+#include <unordered_set>
+
+#include "virtual/model/machine.h"
+#include "virtual/ptx/launch.h"
+
+namespace gpurig::virt {
+
+class LaunchMemory : public ptx::MemoryMap {
+ public:
+  // `heap_bytes` counts, by device, what device code has taken with malloc.
+  LaunchMemory(Machine& machine, ExecutionObserver& observer, Operation& operation,
+               std::span<std::atomic<std::size_t>> heap_bytes)
+      : machine_(machine), observer_(observer), operation_(operation), heap_bytes_(heap_bytes) {}
+
+  ptx::Region Resolve(std::uint64_t address) override;
+  std::uint64_t Allocate(std::uint64_t size) override;
+  bool Free(std::uint64_t address) override;
+
+ private:
+  ptx::Region::Verdict Judge(Allocation& allocation, std::uint64_t address) const;
+
+  Machine& machine_;
+  ExecutionObserver& observer_;
+  Operation& operation_;
+  std::span<std::atomic<std::size_t>> heap_bytes_;
+  const Reach& reach_ = std::get<LaunchCommand>(operation_.command->action).bound.reach;
+  std::mutex mutex_;
+  std::unordered_set<AllocationPtr> held_;
+};
+
+}  // namespace gpurig::virt

@@ -1,0 +1,57 @@
+#include "virtual/backend/split/real.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "virtual/base/immortal.h"
+#include "virtual/findings/findings.h"
+#include "virtual/model/caller.h"
+
+namespace gpurig::virt::split {
+namespace {
+
+struct RealFunctions {
+  std::vector<std::atomic<void*>> by_index{ExportCount()};
+};
+
+}  // namespace
+
+void* RealFunction(const Export& call) {
+  std::atomic<void*>& function = Immortal<RealFunctions>().by_index[call.index];
+  if (function == nullptr) function = HiddenSymbol(call.name);
+  if (function == nullptr) {
+    Unsupported(
+        fmt::format("{} was called, but no loaded library defines it; link the shared CUDA "
+                    "libraries of the toolkit that gpurig was built with",
+                    call.name));
+  }
+  return function;
+}
+
+void* RealWithSameDefaultStream(const char* name) {
+  const std::string_view served = ThisCaller().call->name;
+  std::string variant = name;
+  if (served.ends_with("_ptsz") || served.ends_with("_ptds")) {
+    variant += served.substr(served.rfind('_'));
+  }
+  return RealFunction(*FindExport(variant.c_str()));
+}
+
+void* DriverFunction(const char* name) {
+  // A look-up through this handle skips the preload's own exports.
+  static void* const driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  void* function = driver != nullptr ? dlsym(driver, name) : nullptr;
+  if (function == nullptr) {
+    Unsupported(
+        fmt::format("split devices need {} from a CUDA driver, and there is none; install "
+                    "a current driver, or use --virtual=emulated",
+                    name));
+  }
+  return function;
+}
+
+}  // namespace gpurig::virt::split

@@ -1,0 +1,39 @@
+// Marks the time that a thread spends in the library's own code.
+#pragma once
+
+// NOLINTBEGIN(readability-identifier-naming): ThreadSanitizer's names.
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreReadsBegin(const char*, int);
+[[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreReadsEnd(const char*, int);
+}
+// NOLINTEND(readability-identifier-naming)
+
+namespace gpurig::virt {
+
+// A program's ThreadSanitizer sees the library call malloc and memcpy, but not the atomics that
+// order those calls. It is therefore told to ignore memory accesses within a scope. It still sees
+// the locks, and so the order that a wait for a stream gives.
+class LibraryScope {
+ public:
+  // `inside` is false for a stretch of the program's own code, such as a host function.
+  explicit LibraryScope(bool inside = true) : before_(inside_) { Set(inside); }
+  ~LibraryScope() { Set(before_); }
+  LibraryScope(const LibraryScope&) = delete;
+  LibraryScope& operator=(const LibraryScope&) = delete;
+
+  static bool inside() { return inside_; }
+
+ private:
+  static void Set(bool inside) {
+#ifndef __SANITIZE_THREAD__
+    const auto annotate = inside ? AnnotateIgnoreReadsBegin : AnnotateIgnoreReadsEnd;
+    if (annotate != nullptr && inside != inside_) annotate(__FILE__, __LINE__);
+#endif
+    inside_ = inside;
+  }
+
+  static inline thread_local bool inside_ = false;
+  bool before_;
+};
+
+}  // namespace gpurig::virt

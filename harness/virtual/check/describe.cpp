@@ -1,0 +1,104 @@
+#include "virtual/check/describe.h"
+
+#include <fmt/core.h>
+
+#include "core/text.h"
+
+namespace gpurig::virt {
+namespace {
+
+std::string DescribeAccess(Kernels& kernels, const Access& access) {
+  constexpr const char* kVerbs[] = {
+      "reads", "writes", "atomically updates", "atomically reads", "writes", "allocates", "frees"};
+  const Stamp& stamp = *access.stamp;
+  return fmt::format("{} {} them\n{}", OperationName(kernels, stamp),
+                     kVerbs[static_cast<int>(access.kind)], DescribeOperation(stamp));
+}
+
+std::string NameWithDevice(Kernels& kernels, const Stamp& stamp) {
+  if (stamp.stream == nullptr) return OperationName(kernels, stamp);
+  return fmt::format("{} on device {}", OperationName(kernels, stamp), stamp.stream->device);
+}
+
+const char* MissingWait(const Stamp& second) {
+  if (second.stream == nullptr) {
+    return "call cudaStreamSynchronize on the first operation's stream before the second";
+  }
+  return "after the first, call cudaEventRecord in its stream; before the second, call "
+         "cudaStreamWaitEvent in its stream. Or call cudaStreamSynchronize between them";
+}
+
+std::string WayToReach(const Contexts& contexts, int device, const Allocation& allocation) {
+  if (!contexts.CanBePeers(device, allocation.device)) {
+    return "copy the data, since these devices cannot be peers";
+  }
+  if (allocation.kind == MemoryKind::kPool) {
+    return "open the pool with cudaMemPoolSetAccess; peer access does not cover pools";
+  }
+  return fmt::format("call cudaDeviceEnablePeerAccess({}, 0) while device {} is current",
+                     allocation.device, device);
+}
+
+}  // namespace
+
+std::string DescribeStream(const StreamLabel& stream) {
+  if (stream.handle == cudaStreamLegacy || stream.handle == cudaStreamPerThread) {
+    return fmt::format("the {} stream of device {}",
+                       stream.handle == cudaStreamPerThread ? "per-thread" : "default",
+                       stream.device);
+  }
+  return fmt::format("a stream of device {}, created in {}", stream.device, stream.site.Describe());
+}
+
+std::string DescribeAllocation(const Allocation& allocation) {
+  constexpr const char* kKinds[] = {"memory",         "pool memory",        "variables",
+                                    "managed memory", "pinned host memory", "host memory"};
+  if (allocation.variable != nullptr) {
+    return fmt::format(
+        "the {} of variable {}{}", Counted(allocation.size, "byte"), Demangle(allocation.variable),
+        allocation.on_one_device() ? fmt::format(" on device {}", allocation.device) : "");
+  }
+  const char* origin = "allocated";
+  if (allocation.kind == MemoryKind::kVariable) origin = "looked up";
+  if (allocation.kind == MemoryKind::kRegistered) origin = "registered";
+  return fmt::format(
+      "{} of {}{}, {} in {}", Counted(allocation.size, "byte"),
+      allocation.on_one_device() ? fmt::format("device {}'s ", allocation.device) : "",
+      kKinds[static_cast<int>(allocation.kind)], origin, allocation.site.Describe());
+}
+
+std::string OperationName(Kernels& kernels, const Stamp& stamp) {
+  return stamp.kernel != nullptr ? "kernel " + kernels.NameOf(stamp.kernel)
+                                 : std::string(stamp.name);
+}
+
+std::string DescribeOperation(const Stamp& stamp) {
+  return fmt::format(
+      "    called in {}\n    runs {}", stamp.site.Describe(),
+      stamp.stream != nullptr ? "in " + DescribeStream(*stamp.stream) : "on the host");
+}
+
+std::string DescribeRace(Kernels& kernels, const Conflict& race, const Allocation& allocation) {
+  return fmt::format(
+      "{} and {} race: nothing orders them, and both touch bytes {} to {}\n"
+      "  memory: {}\n  first: {}\n  second: {}\n  The missing wait: {}.",
+      NameWithDevice(kernels, *race.first.stamp), NameWithDevice(kernels, *race.second.stamp),
+      race.bytes.begin - allocation.base, race.bytes.end - 1 - allocation.base,
+      DescribeAllocation(allocation), DescribeAccess(kernels, race.first),
+      DescribeAccess(kernels, race.second), MissingWait(*race.second.stamp));
+}
+
+std::string DescribeForeignAccess(Machine& machine, const void* kernel, const Site& launch,
+                                  int device, const Allocation& allocation,
+                                  std::string_view access) {
+  const bool pool = allocation.kind == MemoryKind::kPool;
+  return fmt::format(
+      "kernel {0} on device {1} touches the memory of device {2} without {3}\n"
+      "  access: {4}\n  launch: {5}\n  memory: {6}\n"
+      "  Launch it while device {2} is current, or {7}.",
+      machine.kernels.NameOf(kernel), device, allocation.device,
+      pool ? "access to its pool" : "peer access", access, launch.Describe(),
+      DescribeAllocation(allocation), WayToReach(machine.contexts, device, allocation));
+}
+
+}  // namespace gpurig::virt

@@ -1,0 +1,196 @@
+#include "virtual/check/execution_checks.h"
+
+#include <fmt/core.h>
+
+#include <mutex>
+#include <set>
+
+#include "core/text.h"
+#include "virtual/check/describe.h"
+#include "virtual/check/kernel_log.h"
+#include "virtual/check/suspicions.h"
+#include "virtual/findings/findings.h"
+
+namespace gpurig::virt {
+namespace {
+
+Step& StepOf(const Operation& operation) { return static_cast<Step&>(*operation.notes); }
+
+Clock& ClockOf(HostThread& thread) {
+  struct ThreadNotes : Notes {
+    Clock clock;
+  };
+  if (!thread.notes) thread.notes = std::make_unique<ThreadNotes>();
+  return static_cast<ThreadNotes&>(*thread.notes).clock;
+}
+
+class ExecutionChecks : public ExecutionObserver {
+ public:
+  ExecutionChecks(Machine& machine, std::vector<protocol::Suspicion> holds)
+      : machine_(machine), suspicions_(machine.kernels, std::move(holds)) {}
+
+  void OnSubmit(HostThread& thread, const Stream& stream, Operation& operation) override {
+    operation.notes = std::make_unique<Step>();
+    Stamp& stamp = *StepOf(operation).stamp;
+    stamp.stream = stream.label;
+    if (const Command* command = operation.command.get()) {
+      stamp.name = command->name;
+      stamp.site = command->site;
+      if (const auto* launch = std::get_if<LaunchCommand>(&command->action))
+        stamp.kernel = launch->kernel;
+      suspicions_.Count(stamp);
+    }
+    ordering_.Submit(ClockOf(thread), StepOf(operation));
+  }
+
+  void OnFollow(Operation& later, const Operation& earlier, Moment moment) override {
+    ordering_.Follow(StepOf(later), StepOf(earlier), moment == Moment::kEnd);
+  }
+
+  void OnReady(Operation& operation) override { ordering_.Start(StepOf(operation)); }
+  void OnEnd(Operation& /*operation*/) override { ordering_.End(); }
+
+  void OnWaited(HostThread& thread, const Operations& operations, Moment moment) override {
+    std::vector<const Step*> steps;
+    steps.reserve(operations.size());
+    for (const OperationPtr& operation : operations) steps.push_back(&StepOf(*operation));
+    ordering_.Wait(ClockOf(thread), steps, moment == Moment::kEnd, HasOneThread());
+  }
+
+  bool IsPast(const Operation& operation) override {
+    return operation.done && ordering_.IsRetired(*StepOf(operation).stamp);
+  }
+
+  void BeforeDrain() override { suspicions_.BeginEndOfTest(); }
+
+  void AfterDrain() override {
+    ordering_.RetireAll();
+    suspicions_.EndTest();
+    const std::lock_guard lock(mutex_);
+    reported_.clear();
+  }
+
+  void BeforeRun(Operation& operation) override {
+    const Step& step = StepOf(operation);
+    // A host function can tell other threads that its stream has got this far.
+    if (std::holds_alternative<HostFunctionCommand>(operation.command->action)) {
+      ordering_.Announce(step.clock);
+      return;
+    }
+    step.stamp->started = std::chrono::steady_clock::now();
+    suspicions_.HoldIfSuspect(*step.stamp);
+  }
+
+  void OnAccess(Operation& operation, Allocation& allocation, AccessKind kind,
+                ByteSet bytes) override {
+    Access(StepOf(operation), allocation, kind, std::move(bytes));
+  }
+
+  void OnHostFree(const Caller& caller, Allocation& allocation) override {
+    Step step;
+    step.stamp->name = caller.name();
+    step.stamp->site = caller.site();
+    ordering_.RunOnHost(ClockOf(caller.thread()), step);
+    const ByteRange all{allocation.base, allocation.base + allocation.size};
+    Access(step, allocation, AccessKind::kFree, allocation.from_kernel ? ByteSet() : ByteSet(all));
+  }
+
+  void OnThreadsMeet(HostThread& from, HostThread& to) override {
+    ordering_.Meet(ClockOf(from), ClockOf(to));
+  }
+
+  std::unique_ptr<LaunchObserver> OnLaunch(Operation& operation) override {
+    const auto& launch = std::get<LaunchCommand>(operation.command->action);
+    const std::uint64_t blocks = std::uint64_t{launch.grid.x} * launch.grid.y * launch.grid.z;
+    return std::make_unique<KernelLog>(log_, ordering_, StepOf(operation), blocks,
+                                       launch.cooperative);
+  }
+
+  bool IsFreedFor(const Operation& operation, Allocation& allocation) override {
+    return AccessLog::FreeBefore(allocation, StepOf(operation)) != nullptr;
+  }
+
+  std::string OnFault(const Operation& operation, const ptx::LaunchResult& result) override {
+    using Kind = ptx::Fault::Kind;
+    const ptx::Fault& fault = result.fault;
+    const Step& step = StepOf(operation);
+    const Stamp& stamp = *step.stamp;
+    const Reach& reach = std::get<LaunchCommand>(operation.command->action).bound.reach;
+    Allocation* allocation = fault.region.id != 0 ? &AllocationOf(fault.region) : nullptr;
+    if (fault.kind == Kind::kForeign && allocation != nullptr) {
+      ReportFinding("foreign-memory", DescribeForeignAccess(machine_, stamp.kernel, stamp.site,
+                                                            reach.device, *allocation, fault.text));
+      return {};
+    }
+    std::string text = fmt::format("{} on device {}: {}\n  launch: {}", NameOf(stamp), reach.device,
+                                   fault.text, stamp.site.Describe());
+    // A trap and a failed assert are the program's own way to fail, and a test may provoke them.
+    if (fault.kind == Kind::kTrap || fault.kind == Kind::kAssert) {
+      const std::string_view first_assert = Split(result.assert_output, '\n').front();
+      return first_assert.empty() ? text : fmt::format("{}\n  {}", text, first_assert);
+    }
+    if (allocation != nullptr) {
+      text += "\n  memory: " + DescribeAllocation(*allocation);
+      if (const StampPtr free = AccessLog::FreeBefore(*allocation, step)) {
+        text += fmt::format("\n  free: {} in {}", NameOf(*free), free->site.Describe());
+      } else if (fault.write && !reach.AllowsWrites(*allocation)) {
+        text += "\n  Open the pool to this device with cudaMemAccessFlagsProtReadWrite.";
+      }
+    }
+    ReportFinding("bad-access", text);
+    return {};
+  }
+
+ private:
+  std::string NameOf(const Stamp& stamp) { return OperationName(machine_.kernels, stamp); }
+
+  void Access(const Step& step, Allocation& allocation, AccessKind kind, ByteSet bytes) {
+    if (const StampPtr free = AccessLog::FreeBefore(allocation, step)) {
+      ReportFinding("bad-access",
+                    fmt::format("{0} {1} memory that was freed\n  memory: {2}\n  use: {0}\n{3}\n"
+                                "  free: {4}\n{5}",
+                                NameOf(*step.stamp), kind == AccessKind::kRead ? "reads" : "writes",
+                                DescribeAllocation(allocation), DescribeOperation(*step.stamp),
+                                NameOf(*free), DescribeOperation(*free)));
+      return;
+    }
+    std::shared_ptr<Clock> kept;
+    if (kind == AccessKind::kSignal || step.clock.HasParts())
+      kept = std::make_shared<Clock>(step.clock);
+    if (kind == AccessKind::kSignal) kept->Add(step.stamp);
+    log_.Record(allocation, step, {}, kind, {step.clock, kept}, std::move(bytes));
+    if (kind == AccessKind::kSignal && !allocation.on_one_device()) ordering_.Announce(*kept);
+    if (kind == AccessKind::kFree) AccessLog::MarkFreed(allocation, step.stamp);
+  }
+
+  void OnConflict(const Conflict& conflict, const Allocation& allocation) {
+    if (conflict.order == Order::kObserved) {
+      suspicions_.Note(conflict);
+      return;
+    }
+    std::unique_lock lock(mutex_);
+    if (!reported_.emplace(conflict.first.stamp->site.id(), conflict.second.stamp->site.id())
+             .second)
+      return;
+    lock.unlock();
+    ReportFinding("race", DescribeRace(machine_.kernels, conflict, allocation));
+  }
+
+  Machine& machine_;
+  Ordering ordering_;
+  Suspicions suspicions_;
+  const AccessLog log_{[this](const Conflict& conflict, const Allocation& allocation) {
+    OnConflict(conflict, allocation);
+  }};
+  std::mutex mutex_;
+  std::set<std::pair<const void*, const void*>> reported_;  // The test's races, by their sites.
+};
+
+}  // namespace
+
+std::unique_ptr<ExecutionObserver> MakeExecutionChecks(Machine& machine,
+                                                       std::vector<protocol::Suspicion> holds) {
+  return std::make_unique<ExecutionChecks>(machine, std::move(holds));
+}
+
+}  // namespace gpurig::virt

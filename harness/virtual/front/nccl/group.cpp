@@ -1,0 +1,139 @@
+#include "virtual/front/nccl/group.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "core/text.h"
+#include "virtual/base/library_scope.h"
+#include "virtual/findings/findings.h"
+#include "virtual/front/nccl/test_end.h"
+#include "virtual/front/nccl/transfer.h"
+
+namespace gpurig::virt::nccl {
+namespace {
+
+// A group's transfers on one device. They are one operation, in all the streams that they name.
+struct Batch {
+  Work work;
+  std::vector<std::string> names;
+  std::vector<cudaStream_t> streams;
+
+  // A communicator's collectives keep their order, and so do its sends to one peer and its receives
+  // from one. Nothing else in a group waits for anything else.
+  std::map<std::tuple<const Communicator*, Function, int>, Lane> lanes;
+};
+
+struct NewHandle {
+  CommunicatorPtr communicator;
+  ncclComm_t* handle;
+};
+
+struct Group {
+  int depth = 0;
+  ncclResult_t error = ncclSuccess;
+  std::vector<Lane> setups;
+  std::vector<NewHandle> made;
+  std::map<int, Batch> batches;
+};
+
+// Not a plain thread_local object: a static destructor may call NCCL after those have died.
+thread_local Group* open_group = nullptr;
+
+template <typename T>
+void AddOnce(std::vector<T>& items, const T& item) {
+  if (std::ranges::find(items, item) == items.end()) items.push_back(item);
+}
+
+ncclResult_t RunSetups(Group& group) {
+  if (group.error != ncclSuccess) {
+    for (const NewHandle& made : group.made) made.communicator->status = group.error;
+    return group.error;
+  }
+  const auto blocks = [](const NewHandle& made) { return made.communicator->blocking; };
+  if (group.made.empty() || std::ranges::any_of(group.made, blocks)) {
+    return Drive(group.setups, nullptr);
+  }
+  std::thread([lanes = std::move(group.setups)]() mutable {
+    const LibraryScope scope;
+    Drive(lanes, nullptr);
+  }).detach();
+  return ncclInProgress;
+}
+
+ncclResult_t Enqueue(int device, Batch& batch) {
+  auto lanes = std::make_shared<std::vector<Lane>>();
+  for (auto& [key, lane] : batch.lanes) lanes->push_back(std::move(lane));
+  batch.work.name = Join(batch.names, " + ");
+  batch.work.body = [lanes](const OperationPtr& self) { Drive(*lanes, self); };
+  const OnDevice scope(device);  // To NCCL, a default stream is that of the communicator's device.
+  const cudaError_t error = EnqueueWork(batch.streams, std::move(batch.work));
+  if (error == cudaSuccess) return ncclSuccess;
+  return Refuse(ncclUnhandledCudaError,
+                fmt::format("Cuda failure '{}'", cudaGetErrorString(error)));
+}
+
+}  // namespace
+
+void StartGroup() {
+  if (open_group == nullptr) open_group = new Group;
+  ++open_group->depth;
+}
+
+ncclResult_t EndGroup() {
+  if (open_group == nullptr) return Refuse(ncclInvalidUsage, "ncclGroupEnd: not in a group call");
+  if (--open_group->depth > 0) return ncclSuccess;
+  const std::unique_ptr<Group> group(std::exchange(open_group, nullptr));
+  ncclResult_t result = RunSetups(*group);
+  if (result != ncclSuccess && result != ncclInProgress) {
+    for (const auto& [communicator, handle] : group->made) {
+      Release(communicator, Presence::kAborted);
+      *handle = nullptr;
+    }
+    return result;
+  }
+  for (auto& [device, batch] : group->batches) {
+    if (const ncclResult_t queued = Enqueue(device, batch); queued != ncclSuccess) result = queued;
+  }
+  return result;
+}
+
+void AbandonOpenGroup() {
+  if (open_group == nullptr || (open_group->batches.empty() && open_group->setups.empty())) return;
+  const std::unique_ptr<Group> group(std::exchange(open_group, nullptr));
+  ReportFinding("nccl-mismatch",
+                "a group is still open when the test ends, so none of its calls has run\n"
+                "  Give each ncclGroupStart its ncclGroupEnd.");
+}
+
+ncclResult_t SpoilGroup(ncclResult_t result) {
+  if (open_group != nullptr && open_group->error == ncclSuccess) open_group->error = result;
+  return result;
+}
+
+ncclResult_t AddSetup(Lane lane, const CommunicatorPtr& made, ncclComm_t* handle) {
+  StartGroup();
+  open_group->setups.push_back(std::move(lane));
+  *handle = HandleOf(made);
+  if (made) open_group->made.push_back({made, handle});
+  return EndGroup();
+}
+
+ncclResult_t AddTransfer(const CommunicatorPtr& communicator, const Signature& call,
+                         const Operands& operands, cudaStream_t stream) {
+  StartGroup();
+  Batch& batch = open_group->batches[communicator->device];
+  AddOnce(batch.names, std::string(FunctionName(call.function)));
+  AddOnce(batch.streams, stream);
+  AddOnce(batch.streams, communicator->stream);
+  const auto lane = call.point_to_point() ? std::tuple(communicator.get(), call.function, call.peer)
+                                          : std::tuple(communicator.get(), Function::kAllReduce, 0);
+  batch.lanes[lane].push_back(MakeTransfer(communicator, call, operands, batch.work));
+  return EndGroup();
+}
+
+}  // namespace gpurig::virt::nccl

@@ -1,0 +1,40 @@
+// The runtime API, decoded into requests of the model.
+#pragma once
+
+#include "virtual/front/handler.h"
+
+namespace gpurig::virt {
+
+struct RuntimeCalls {
+  // These make objects, or submit commands that the rules look at, on every back end.
+  Handlers modelled;
+  // These are served only where no real runtime does that.
+  Handlers emulated;
+};
+
+const RuntimeCalls& AllRuntimeCalls();
+
+// Each of the folder's files adds its own.
+void AddDeviceCalls(RuntimeCalls& calls);
+void AddPropertyCalls(RuntimeCalls& calls);
+void AddStreamCalls(RuntimeCalls& calls);
+void AddMemoryCalls(RuntimeCalls& calls);
+void AddPoolCalls(RuntimeCalls& calls);
+void AddCopyCalls(RuntimeCalls& calls);
+void AddModuleCalls(RuntimeCalls& calls);
+void AddKernelCalls(RuntimeCalls& calls);
+
+inline void Add(Handlers& to, const Handlers& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
+// Null for an unknown handle. A null handle is the default stream of the current call.
+inline StreamPtr FindStream(cudaStream_t handle) {
+  return TheMachine().streams.Find(ThisCaller(), handle);
+}
+
+// True while this thread asks the real runtime for an error's text, for which that probes the
+// driver.
+bool IsAskingForErrorText();
+
+}  // namespace gpurig::virt

@@ -1,0 +1,42 @@
+// On split devices, the calls that the model leaves to the real runtime, but that cannot go there
+// as they are.
+#pragma once
+
+#include <vector>
+
+#include "virtual/backend/split/contexts.h"
+#include "virtual/backend/split/split_backend.h"
+#include "virtual/front/handler.h"
+
+namespace gpurig::virt::split {
+
+Handlers OrdinalHandlers();  // Calls that name a device in an argument.
+Handlers CopyHandlers();     // Peer copies, and the hints of batched copies.
+Handlers ManagedHandlers();  // Prefetching and advice, and the queries that report them.
+Handlers PoolHandlers();     // Pools, and the allocation nodes of graphs.
+Handlers ContextHandlers();  // Flags, and the device of a library's stream.
+Handlers NotingHandlers();   // Calls whose results the model needs to know.
+
+inline RealContexts& TheRealContexts() { return ContextsOf(TheMachine().backend()); }
+
+// The real function behind the wrapper that is running. The arguments must have its exact types.
+template <typename Result = cudaError_t, typename... Args>
+Result CallReal(Args... args) {
+  return reinterpret_cast<Result (*)(Args...)>(RealFunction(*ThisCaller().call))(args...);
+}
+
+// Replaces a virtual device by the physical one. False if there is no such device.
+inline bool Translate(cudaMemLocation& location) {
+  if (location.type != cudaMemLocationTypeDevice) return true;
+  const bool exists = IsDevice(location.id);
+  location.id = kPhysicalDevice;
+  return exists;
+}
+
+// The program's array, to be translated. Null gives an empty one, whose data() is null again.
+template <typename T>
+std::vector<T> CopyOf(const T* items, std::size_t count) {
+  return items != nullptr ? std::vector<T>(items, items + count) : std::vector<T>();
+}
+
+}  // namespace gpurig::virt::split

@@ -1,0 +1,27 @@
+#include "virtual/model/allocation.h"
+
+#include <algorithm>
+
+namespace gpurig::virt {
+
+AllocationPtr NewAllocation(std::size_t size, MemoryKind kind, int device, const Site& site) {
+  auto allocation = std::make_shared<Allocation>();
+  allocation->size = size;
+  allocation->kind = kind;
+  allocation->device = device;
+  allocation->site = site;
+  return allocation;
+}
+
+bool Reach::Allows(const Allocation& allocation) const {
+  if (!allocation.on_one_device() || allocation.device == device) return true;
+  if (allocation.kind != MemoryKind::kPool) return (peers & DeviceBit(allocation.device)) != 0;
+  return std::ranges::count(pools, allocation.pool, &OpenedPool::pool) != 0;
+}
+
+bool Reach::AllowsWrites(const Allocation& allocation) const {
+  const auto opened = std::ranges::find(pools, allocation.pool, &OpenedPool::pool);
+  return Allows(allocation) && (opened == pools.end() || opened->writable);
+}
+
+}  // namespace gpurig::virt

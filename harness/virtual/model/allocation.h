@@ -1,0 +1,80 @@
+// A range of addresses that devices can use, and the memory behind it.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "virtual/findings/site.h"
+#include "virtual/model/basics.h"
+
+namespace gpurig::virt {
+
+enum class MemoryKind : std::uint8_t { kDevice, kPool, kVariable, kManaged, kPinned, kRegistered };
+
+// Bytes that a back end keeps itself. They are apart from the addresses that they are mapped at,
+// and what the observer knows of them is kept here. They stay valid while anybody holds them.
+class Storage {
+ public:
+  virtual ~Storage() { delete notes.load(); }
+
+  // The unused bytes on each side, by which a stray access is traced to its allocation.
+  virtual std::size_t margin() const { return 0; }
+
+  // Its contents are no longer needed.
+  virtual void Discard() {}
+
+  // The host memory that it still takes after that.
+  virtual std::size_t idle_bytes() const { return 0; }
+
+  std::atomic<Notes*> notes = nullptr;  // Owned. Made at the first access, by any thread.
+};
+
+struct Allocation {
+  std::uintptr_t base = 0;
+  std::size_t size = 0;
+  std::shared_ptr<Storage> storage;  // Null where a real GPU has the bytes.
+  PoolPtr pool;
+  Site site;
+  const char* variable = nullptr;  // Its mangled name, where that is known.
+  int device = 0;                  // For host and managed memory, the device that was current.
+  unsigned flags = 0;              // Of the call that made it.
+  MemoryKind kind = MemoryKind::kDevice;
+  bool constant = false;     // Kernels may only read it.
+  bool from_kernel = false;  // From malloc in device code.
+  bool of_module = false;    // A variable, which only its module frees.
+
+  // The host has asked for it to be freed. A stream may not have got that far.
+  std::atomic<bool> released = false;
+  std::atomic<bool> freed_by_host = false;  // At once, and not in a stream's order.
+
+  void* data() const { return reinterpret_cast<void*>(base); }
+  bool Holds(std::uintptr_t address, std::size_t bytes) const {
+    return address - base < size && bytes <= size - (address - base);
+  }
+  // False for memory that every device reaches.
+  bool on_one_device() const { return kind <= MemoryKind::kVariable; }
+  bool on_host() const { return kind >= MemoryKind::kPinned; }
+};
+
+// It has no address until Memory::Allocate or Memory::Add takes it.
+AllocationPtr NewAllocation(std::size_t size, MemoryKind kind, int device, const Site& site);
+
+// What a device's kernels may touch, as of one moment.
+struct Reach {
+  struct OpenedPool {
+    PoolPtr pool;  // Of another device.
+    bool writable;
+  };
+
+  int device = 0;
+  DeviceSet peers = 0;
+  std::vector<OpenedPool> pools;
+
+  bool Allows(const Allocation& allocation) const;
+  bool AllowsWrites(const Allocation& allocation) const;
+};
+
+}  // namespace gpurig::virt

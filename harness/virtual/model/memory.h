@@ -1,0 +1,71 @@
+// Every allocation, by its address.
+#pragma once
+
+#include <driver_types.h>
+
+#include <array>
+#include <deque>
+#include <map>
+#include <mutex>
+#include <vector>
+
+#include "virtual/model/advice.h"
+#include "virtual/model/allocation.h"
+#include "virtual/model/caller.h"
+
+namespace gpurig::virt {
+
+class Memory {
+ public:
+  // `capacity` is each device's, or 0 if the back end sets the limit.
+  Memory(Machine& machine, std::uint64_t capacity) : machine_(machine), capacity_(capacity) {}
+
+  // Has the back end give it an address, unless it is registered memory. Pool memory needs a
+  // stream, and is the program's from that point of the stream on.
+  cudaError_t Allocate(const Caller& caller, const AllocationPtr& allocation,
+                       const StreamPtr& stream = nullptr);
+
+  // Takes in one that has its address already.
+  void Add(const AllocationPtr& allocation);
+
+  // In the order of `stream`, or else at once.
+  cudaError_t Free(const Caller& caller, const AllocationPtr& allocation,
+                   const StreamPtr& stream = nullptr);
+
+  // The first half of a free gives the device its bytes back; false if that was done already.
+  // The second half comes when the free is carried out.
+  bool Release(Allocation& allocation);
+  void Retire(const AllocationPtr& allocation);
+
+  // The allocation that holds `address`, unless it was released. Null for pageable memory.
+  AllocationPtr FindLive(const void* address);
+
+  // The allocation at `address` or, failing that, the one whose margin it is in. One with storage
+  // is found for a while after it was freed, and its addresses are not given out in that time.
+  AllocationPtr FindNear(std::uintptr_t address);
+
+  bool Overlaps(std::uintptr_t base, std::size_t size);
+  std::vector<AllocationPtr> LiveOn(int device);
+  std::uint64_t capacity() const { return capacity_; }
+  std::uint64_t UsedBytes(int device) const { return used_[device]; }
+  AdviceMap& advice() { return advice_; }
+
+ private:
+  // `force` counts it even if there is no room.
+  bool Count(const Allocation& allocation, bool force);
+  void Uncount(const Allocation& allocation);
+  void Erase(const Allocation& allocation);
+
+  Machine& machine_;
+  const std::uint64_t capacity_;
+  std::array<std::atomic<std::uint64_t>, kMaxVirtualDevices> used_;
+  AdviceMap advice_;
+
+  std::mutex mutex_;
+  std::map<std::uintptr_t, AllocationPtr> by_base_;
+  std::deque<AllocationPtr> quarantine_;
+  std::size_t quarantine_bytes_ = 0;
+  std::size_t quarantine_addresses_ = 0;
+};
+
+}  // namespace gpurig::virt
