@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -106,10 +107,13 @@ def test_long_legal_programs_stay_silent(gpurig, scenario):
     (["strided"], "1", 100), (["allocations", "500000"], "500000", 400),
     (["disjoint", "100000"], "100000", 70)])
 def test_memory_stays_within_its_bounds(scenario, printed, most_mebibytes):
-    env = {**os.environ, "LD_PRELOAD": str(LIBRARY), "GPURIG_VIRTUAL_KIND": "emulated"}
-    with subprocess.Popen([PROGRAM, *scenario], env=env, stdout=subprocess.PIPE) as process:
-        assert process.stdout.read().decode().strip() == printed
-        assert os.wait4(process.pid, 0)[2].ru_maxrss < most_mebibytes * 1024
+    # A process's peak starts at its parent's size, so a small parent measures it.
+    measure = ("import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+               "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)")
+    run = output(sys.executable, "-c", measure, "env", f"LD_PRELOAD={LIBRARY}", PROGRAM, *scenario,
+                 GPURIG_VIRTUAL_KIND="emulated")
+    result, kibibytes = run.stdout.split()
+    assert result == printed and int(kibibytes) < most_mebibytes * 1024
 
 
 def test_an_overrun_is_found_among_many_allocations(gpurig):
