@@ -2,6 +2,7 @@
 // that precedes it. The programs have streams, host threads, flags, fences and locks.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <bitset>
 #include <deque>
 #include <random>

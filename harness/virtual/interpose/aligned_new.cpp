@@ -9,7 +9,7 @@
 void* operator new(std::size_t size, std::align_val_t alignment) {
   std::size_t room = size + static_cast<std::size_t>(alignment);
   void* const block = ::operator new(sizeof(void*) + room);
-  void* start = static_cast<void**>(block) + 1;
+  void* start = static_cast<std::byte*>(block) + sizeof(void*);
   std::align(static_cast<std::size_t>(alignment), size, start, room);
   static_cast<void**>(start)[-1] = block;
   return start;
