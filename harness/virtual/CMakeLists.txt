@@ -66,8 +66,8 @@ gpurig_virtual_part(gpurig_virtual_front
           front/runtime/kernel_calls.cpp front/runtime/memory_calls.cpp
           front/runtime/module_calls.cpp front/runtime/pool_calls.cpp
           front/runtime/property_calls.cpp front/runtime/stream_calls.cpp
-          interpose/aligned_new.cpp interpose/hooks.cpp interpose/process.cpp interpose/route.cpp interpose/stubs.cpp
-          interpose/threads.cpp
+          interpose/aligned_new.cpp interpose/hooks.cpp interpose/process.cpp interpose/route.cpp
+          interpose/stubs.cpp interpose/threads.cpp
   LIBRARIES gpurig_virtual_split gpurig_virtual_emulated gpurig_virtual_check)
 target_compile_definitions(gpurig_virtual_front PRIVATE GPURIG_HAVE_NCCL=$<BOOL:${GPURIG_HAVE_NCCL}>)
 

@@ -30,12 +30,12 @@ def test_the_start_is_not_remembered_as_a_tests_time(gpurig):
     assert processes(gpurig, binary, env=fake_gpus(8))[1] == 1
 
 
-KINDS = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"), ("skipped", "skip why"),
-         ("failed", "fatal"), ("skipped", "skip"), ("failed", "throw up"), ("passed",)]
-
-
 def mixed_suite(count, prefix):
-    tests = {f"{prefix}{i // 500}.T{i}": KINDS[i % len(KINDS)] for i in range(count)}
+    # A larger batch runs fail-fast with no report of its own, and then only words tell a skip.
+    skip = "skip Failed" if count <= 2000 else "skip why"
+    kinds = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"), ("skipped", skip),
+             ("failed", "fatal"), ("skipped", "skip"), ("failed", "throw up"), ("passed",)]
+    tests = {f"{prefix}{i // 500}.T{i}": kinds[i % len(kinds)] for i in range(count)}
     lines = [(name, *kind[1:]) for name, kind in tests.items()]
     return lines + [("@environment_set_up", "log start")], {n: kind[0] for n, kind in tests.items()}
 

@@ -101,7 +101,7 @@ bool AccessLog::HasOthersReleases(Allocation& allocation, const Step& step) {
   std::vector<Release> found;
   const std::lock_guard lock(notes.mutex);
   notes.NoteFlagSetter(*step.stamp);  // So that any other counts as a change.
-  notes.shadow.FindReleases({allocation.base, allocation.base + allocation.size}, with_own, found);
+  notes.shadow.FindReleases(allocation.bytes(), with_own, found);
   return !found.empty() || std::ranges::any_of(notes.live, [&](const auto& entry) {
     return entry.second.release.setter != step.stamp;
   });

@@ -91,8 +91,8 @@ class ExecutionChecks : public ExecutionObserver {
     step.stamp->name = caller.name();
     step.stamp->site = caller.site();
     ordering_.RunOnHost(ClockOf(caller.thread()), step);
-    const ByteRange all{allocation.base, allocation.base + allocation.size};
-    Access(step, allocation, AccessKind::kFree, allocation.from_kernel ? ByteSet() : ByteSet(all));
+    Access(step, allocation, AccessKind::kFree,
+           allocation.from_kernel ? ByteSet() : ByteSet(allocation.bytes()));
   }
 
   void OnThreadsMeet(HostThread& from, HostThread& to) override {

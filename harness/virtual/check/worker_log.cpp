@@ -32,8 +32,7 @@ WorkerLog::WorkerLog(KernelLog& kernel, ptx::GlobalMemory& memory,
       block_strands_(synchronisation != ptx::Synchronisation::kNone &&
                      kernel.blocks() <= kMostBlockStrands),
       follows_blocks_(block_strands_ || synchronisation == ptx::Synchronisation::kFences),
-      shared_strand_(!follows_blocks_),
-      own_strand_{.index = shared_strand_ ? std::uint16_t{0} : index},
+      own_strand_{.index = follows_blocks_ ? index : std::uint16_t{0}},
       known_(kernel.known_at_start()),
       epoch_(kernel.NextEpoch()) {}
 
@@ -144,7 +143,7 @@ void WorkerLog::BeforeSignal(const ptx::Actor& /*actor*/, bool changes_the_flag)
   Flush(/*with_writes=*/false);
   strand_->reads = epoch_ - 1;
   if (!std::exchange(warp_->just_fenced, false)) ++strand_->signals;
-  if (!shared_strand_) kernel_.has_news = true;
+  if (follows_blocks_) kernel_.has_news = true;
   if (changes_the_flag) return;
   // No reader can have waited for this.
   auto observed = std::make_shared<Clock>();

@@ -102,8 +102,8 @@ class WorkerLog : public ptx::WorkerObserver {
   KernelLog& kernel_;
   ptx::GlobalMemory& memory_;
   const bool block_strands_;
-  const bool follows_blocks_;  // The accesses of two blocks are never in one piece.
-  const bool shared_strand_;   // All the workers have the same series.
+  // The accesses of two blocks are never in one piece. Otherwise all the workers share one strand.
+  const bool follows_blocks_;
   Strand own_strand_;
   bool has_learnt_ = false;  // Some warp knows more than the kernel did at its start.
   std::unordered_map<ptx::u64, BlockState> blocks_;

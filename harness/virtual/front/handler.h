@@ -37,6 +37,10 @@ struct Handler {
 
 using Handlers = std::vector<Handler>;
 
+inline void Add(Handlers& to, const Handlers& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
 // The function of `handlers` that serves `call`, or null.
 void* FindHandler(const Handlers& handlers, const Export& call);
 

@@ -9,6 +9,7 @@
 
 #include "virtual/findings/site.h"
 #include "virtual/model/basics.h"
+#include "virtual/ptx/byte_set.h"
 
 namespace gpurig::virt {
 
@@ -51,8 +52,9 @@ struct Allocation {
   std::atomic<bool> freed_by_host = false;  // At once, and not in a stream's order.
 
   void* data() const { return reinterpret_cast<void*>(base); }
-  bool Holds(std::uintptr_t address, std::size_t bytes) const {
-    return address - base < size && bytes <= size - (address - base);
+  ptx::ByteRange bytes() const { return {base, base + size}; }
+  bool Holds(std::uintptr_t address, std::size_t count) const {
+    return address - base < size && count <= size - (address - base);
   }
   // False for memory that every device reaches.
   bool on_one_device() const { return kind <= MemoryKind::kVariable; }

@@ -1,6 +1,7 @@
 #include "virtual/model/memory.h"
 
 #include "virtual/model/machine.h"
+#include "virtual/ptx/types.h"
 
 namespace gpurig::virt {
 namespace {
@@ -17,7 +18,7 @@ constexpr std::size_t kMostFreedAddresses = std::size_t{32} << 30;
 std::uint64_t DeviceBytes(const Allocation& allocation) {
   const bool counts =
       allocation.kind == MemoryKind::kDevice || allocation.kind == MemoryKind::kPool;
-  return counts ? (allocation.size + kCountingUnit - 1) / kCountingUnit * kCountingUnit : 0;
+  return counts ? ptx::AlignUp(allocation.size, kCountingUnit) : 0;
 }
 
 std::size_t MarginOf(const Allocation& allocation) {

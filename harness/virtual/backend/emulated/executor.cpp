@@ -35,10 +35,6 @@ cudaError_t ErrorOf(ptx::Fault::Kind kind) {
   }
 }
 
-ptx::ByteSet AllOf(const Allocation& allocation) {
-  return ptx::ByteSet({allocation.base, allocation.base + allocation.size});
-}
-
 }  // namespace
 
 void Executor::Run(const OperationPtr& operation) {
@@ -115,11 +111,13 @@ void Executor::Run(Operation& operation, const SetCommand& set) {
 
 void Executor::Run(Operation& operation, const AllocateCommand& allocate) {
   Allocation& allocation = *allocate.allocation;
-  observer_.OnAccess(operation, allocation, AccessKind::kAllocate, AllOf(allocation));
+  observer_.OnAccess(operation, allocation, AccessKind::kAllocate,
+                     ptx::ByteSet(allocation.bytes()));
 }
 
 void Executor::Run(Operation& operation, const FreeCommand& free) {
-  observer_.OnAccess(operation, *free.allocation, AccessKind::kFree, AllOf(*free.allocation));
+  observer_.OnAccess(operation, *free.allocation, AccessKind::kFree,
+                     ptx::ByteSet(free.allocation->bytes()));
   machine_.memory.Retire(free.allocation);
 }
 

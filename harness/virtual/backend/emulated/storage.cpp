@@ -13,6 +13,7 @@
 
 #include "virtual/base/immortal.h"
 #include "virtual/ptx/launch.h"
+#include "virtual/ptx/types.h"
 
 #ifdef __SANITIZE_THREAD__
 // NOLINTNEXTLINE(readability-identifier-naming): ThreadSanitizer's name.
@@ -32,10 +33,6 @@ constexpr std::size_t kPoisonFileBytes = 8 << 20;
 constexpr std::size_t kMostWithOwnMargins = 16384;
 constexpr std::size_t kPackedBytes = 4096;
 constexpr std::size_t kPackedMargin = kMargin / 2;
-
-constexpr std::size_t RoundUp(std::size_t size, std::size_t unit) {
-  return (size + unit - 1) / unit * unit;
-}
 
 // `size` is a multiple of kMargin.
 void Poison(std::byte* bytes, std::size_t size) {
@@ -112,15 +109,15 @@ class HostStorage : public Storage {
   explicit HostStorage(std::size_t bytes) {
     if (bytes >= kLargeBytes) {
       form_ = Form::kMapped;
-      size_ = RoundUp(bytes, kLargeMargin) + 2 * kLargeMargin;
+      size_ = ptx::AlignUp(bytes, kLargeMargin) + 2 * kLargeMargin;
       start_ = MapPoison(size_);
     } else if (bytes <= kPackedBytes && with_own_margins_ >= kMostWithOwnMargins) {
       form_ = Form::kPacked;
-      size_ = RoundUp(bytes + kPackedMargin, kMargin);
+      size_ = ptx::AlignUp(bytes + kPackedMargin, kMargin);
       start_ = Immortal<Slots>().Take(size_);
     } else {
       ++with_own_margins_;
-      size_ = RoundUp(bytes, kMargin) + 2 * kMargin;
+      size_ = ptx::AlignUp(bytes, kMargin) + 2 * kMargin;
       start_ = static_cast<std::byte*>(std::aligned_alloc(kMargin, size_));
       if (start_ != nullptr) Poison(start_, size_);
     }

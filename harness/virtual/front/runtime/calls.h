@@ -24,10 +24,6 @@ void AddCopyCalls(RuntimeCalls& calls);
 void AddModuleCalls(RuntimeCalls& calls);
 void AddKernelCalls(RuntimeCalls& calls);
 
-inline void Add(Handlers& to, const Handlers& more) {
-  to.insert(to.end(), more.begin(), more.end());
-}
-
 // Null for an unknown handle. A null handle is the default stream of the current call.
 inline StreamPtr FindStream(cudaStream_t handle) {
   return TheMachine().streams.Find(ThisCaller(), handle);

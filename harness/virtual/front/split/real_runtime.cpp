@@ -31,7 +31,7 @@ struct Targets {
   Targets() {
     for (const Handlers& more : {ContextHandlers(), OrdinalHandlers(), CopyHandlers(),
                                  ManagedHandlers(), PoolHandlers(), NotingHandlers()}) {
-      wrappers.insert(wrappers.end(), more.begin(), more.end());
+      Add(wrappers, more);
     }
   }
 
