@@ -1,14 +1,26 @@
-// Marks the time that a thread spends in the library's own code.
+// Marks the time that a thread spends in the library's own code, and the memory that is the
+// program's.
 #pragma once
+
+#include <cstddef>
 
 // NOLINTBEGIN(readability-identifier-naming): ThreadSanitizer's names.
 extern "C" {
 [[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreReadsBegin(const char*, int);
 [[gnu::weak, gnu::visibility("default")]] void AnnotateIgnoreReadsEnd(const char*, int);
+void AnnotateBenignRaceSized(const char*, int, const void*, std::size_t, const char*);
 }
 // NOLINTEND(readability-identifier-naming)
 
 namespace gpurig::virt {
+
+// For memory in which kernels may poll flags, when the library itself is built with
+// ThreadSanitizer.
+inline void AllowRacesIn([[maybe_unused]] const void* data, [[maybe_unused]] std::size_t size) {
+#ifdef __SANITIZE_THREAD__
+  AnnotateBenignRaceSized(__FILE__, __LINE__, data, size, "kernels poll flags here");
+#endif
+}
 
 // A program's ThreadSanitizer sees the library call malloc and memcpy, but not the atomics that
 // order those calls. It is therefore told to ignore memory accesses within a scope. It still sees

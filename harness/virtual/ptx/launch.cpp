@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "virtual/base/library_scope.h"
 #include "virtual/ptx/helpers.h"
 #include "virtual/ptx/thread_block.h"
 
@@ -167,6 +168,7 @@ LaunchResult Launch(const Kernel& kernel, const Instance& instance, const Launch
   static std::atomic<u64> launches = 0;
   Grid grid{instance, config,    *kernel.function->plan, *kernel.function->code, memory,
             observer, ++launches};
+  if (config.cooperative) virt::AllowRacesIn(&grid.sync_workspace, sizeof grid.sync_workspace);
   std::atomic<bool> out_of_memory = false;
   const auto run = [&](Helpers* helpers) {
     try {

@@ -12,13 +12,9 @@
 #include <vector>
 
 #include "virtual/base/immortal.h"
+#include "virtual/base/library_scope.h"
 #include "virtual/ptx/launch.h"
 #include "virtual/ptx/types.h"
-
-#ifdef __SANITIZE_THREAD__
-// NOLINTNEXTLINE(readability-identifier-naming): ThreadSanitizer's name.
-extern "C" void AnnotateBenignRaceSized(const char*, int, const void*, std::size_t, const char*);
-#endif
 
 namespace gpurig::virt {
 namespace {
@@ -168,15 +164,13 @@ class HostStorage : public Storage {
 bool ProvideStorage(Allocation& allocation) {
   if (allocation.kind == MemoryKind::kRegistered) {
     allocation.storage = std::make_shared<Storage>();
+    AllowRacesIn(allocation.data(), allocation.size);
     return true;
   }
   const auto storage = std::make_shared<HostStorage>(allocation.size);
   allocation.base = reinterpret_cast<std::uintptr_t>(storage->data());
   allocation.storage = storage;
-#ifdef __SANITIZE_THREAD__
-  AnnotateBenignRaceSized(__FILE__, __LINE__, storage->data(), allocation.size,
-                          "kernels poll flags here");
-#endif
+  AllowRacesIn(storage->data(), allocation.size);
   return allocation.base != 0;
 }
 
