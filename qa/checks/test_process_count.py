@@ -30,9 +30,7 @@ def test_the_start_is_not_remembered_as_a_tests_time(gpurig):
     assert processes(gpurig, binary, env=fake_gpus(8))[1] == 1
 
 
-def mixed_suite(count, prefix):
-    # A larger batch runs fail-fast with no report of its own, and then only words tell a skip.
-    skip = "skip Failed" if count <= 2000 else "skip why"
+def mixed_suite(count, prefix, skip):
     kinds = [("failed", "fail"), ("passed",), ("failed", "fail_unworded why"), ("skipped", skip),
              ("failed", "fatal"), ("skipped", "skip"), ("failed", "throw up"), ("passed",)]
     tests = {f"{prefix}{i // 500}.T{i}": kinds[i % len(kinds)] for i in range(count)}
@@ -44,7 +42,10 @@ def mixed_suite(count, prefix):
     (2000, "S", ["--jobs=1"]), (2000, "S", ["--jobs=4"]), (12000, "S", ["--jobs=2"]),
     pytest.param(2000, "SingleGpu", ["--jobs=2", "--virtual=emulated"], marks=pytest.mark.cuda)])
 def test_failures_do_not_cost_processes(gpurig, count, prefix, options):
-    lines, expected = mixed_suite(count, prefix)
+    # A batch of over 1,000 runs fail-fast with no report of its own, and then only words tell a
+    # skip. With several jobs, such a batch may begin at one.
+    skip = "skip Failed" if options == ["--jobs=1"] else "skip why"
+    lines, expected = mixed_suite(count, prefix, skip)
     run, started = processes(gpurig, *options, script(gpurig, *lines))
     assert run.statuses == expected and not run.errors
     assert started <= 20
