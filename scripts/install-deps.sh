@@ -17,7 +17,7 @@ PATH=$PATH:/usr/sbin
 build_packages=(
   g++:g++ cmake:cmake ninja-build:ninja ccache:ccache
   libgtest-dev libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev libpugixml-dev
-  libzstd-dev liblz4-dev librapidcheck-dev)
+  libzstd-dev liblz4-dev libeigen3-dev librapidcheck-dev)
 test_packages=(
   python3-pytest python3-pytest-xdist binutils:readelf git:git gdb:gdb
   valgrind:valgrind jq:jq libxml2-utils:xmllint procps:ps)
@@ -28,7 +28,7 @@ ci_packages=(
 cuda_packages=(cuda-version=13.0 cuda-nvcc-impl cuda-cudart-dev cuda-driver-dev cuda-cccl)
 old_glibc_packages=(
   gxx_linux-64=13 sysroot_linux-64=2.28 libboost-headers=1.85 libboost-devel=1.85
-  cli11 fmt nlohmann_json tomlplusplus pugixml gtest zstd lz4-c)
+  cli11 fmt nlohmann_json tomlplusplus pugixml gtest zstd lz4-c eigen=3.4)
 
 test=false ci=false with_cuda=false with_nccl=false dry_run=false
 for argument in "$@"; do

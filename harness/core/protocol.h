@@ -43,6 +43,10 @@ inline constexpr std::string_view kCallReturned = "\n  returned ";
 inline constexpr const char* kVirtualLibraryName = "libgpurig_virtual.so";
 // Relative to that library's folder. It is what a process on emulated devices gets as the driver.
 inline constexpr const char* kDriverStandIn = "gpurig/libcuda.so.1";
+// There too: an object file that keeps the static runtime's names in a file that is stripped, and
+// the export to which it passes them.
+inline constexpr const char* kRuntimeNamesObject = "gpurig/runtime_names.o";
+inline constexpr const char* kRuntimeNamesHook = "gpurig_virtual_redirect";
 inline constexpr const char* kVirtualKind = "GPURIG_VIRTUAL_KIND";  // "emulated" or "split"
 inline constexpr const char* kVirtualCount = "GPURIG_VIRTUAL_COUNT";
 inline constexpr const char* kVirtualTopology = "GPURIG_VIRTUAL_PEERS";  // For Topology::Parse.
@@ -79,7 +83,8 @@ inline constexpr std::string_view kCopiedEvent = "GpurigCopied";
 // event=GpurigLoaded comes first on the socket: the process that runs the tests has the library.
 inline constexpr std::string_view kLoadedEvent = "GpurigLoaded";
 
-// event=GpurigServing comes once from each process that links the shared runtime or calls it.
+// event=GpurigServing comes once from each process that links the runtime or the driver, or calls
+// one of them.
 inline constexpr std::string_view kServingEvent = "GpurigServing";
 
 // event=GpurigFinding&kind=KIND&message=TEXT
@@ -100,9 +105,9 @@ inline constexpr int kUnsupportedExitCode = 4;
 inline constexpr std::string_view kStopEvent = "GpurigStop";
 
 // The values of KIND, which users name when they provoke a finding on purpose.
-inline constexpr std::array<std::string_view, 9> kFindingKinds = {
-    "foreign-stream", "foreign-event", "foreign-memory", "attribute",    "race",
-    "bad-access",     "nccl-mismatch", "nccl-device",    "dropped-error"};
+inline constexpr std::array<std::string_view, 10> kFindingKinds = {
+    "foreign-stream", "foreign-event", "foreign-memory", "attribute",     "race",
+    "bad-access",     "nccl-mismatch", "nccl-device",    "dropped-error", "capture"};
 
 // GoogleTest's escaping of one value: '%', '=', '&' and newline become %XX.
 std::string EncodeValue(std::string_view text);
@@ -119,6 +124,12 @@ inline constexpr const char* kKindHook = "gpurig_virtual_kind";
 // Bit d is set when device d has a context.
 using UsedDevicesHook = std::uint32_t (*)();
 inline constexpr const char* kUsedDevicesHook = "gpurig_virtual_used_devices";
+
+// Calls `visit` for each live allocation of device or managed memory. Ids grow with time. Gives
+// true if the process has a copy of the static runtime, whose calls only the library sees.
+using AllocationVisitor = void (*)(void* state, std::uint64_t id, void* data, std::size_t bytes);
+using AllocationsHook = bool (*)(AllocationVisitor visit, void* state);
+inline constexpr const char* kAllocationsHook = "gpurig_virtual_allocations";
 
 // Between `begin` and `end`, findings of that kind (of any kind, for "") are counted instead of
 // reported. Both first wait for all queued work. `end` returns the count. They do not nest.

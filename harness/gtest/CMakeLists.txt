@@ -13,7 +13,7 @@ gpurig_harness_library(gtest
 target_link_libraries(gpurig_gtest PUBLIC gpurig_cuda GTest::gtest PRIVATE gpurig_core)
 if(GPURIG_HAVE_CUDA)
   target_sources(gpurig_gtest PRIVATE
-    assertions.cpp device_checks.cpp import_hooks.cpp leak_check.cpp)
+    assertions.cpp device_checks.cpp leak_check.cpp)
 endif()
 
 gpurig_harness_library(main main.cpp)

@@ -1,14 +1,16 @@
 #include "gtest/leak_check.h"
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <map>
 #include <mutex>
 #include <stdexcept>
 
+#include "core/import_hooks.h"
 #include "core/needs.h"
+#include "core/protocol.h"
 #include "core/text.h"
-#include "gtest/import_hooks.h"
 
 namespace gpurig {
 namespace {
@@ -111,15 +113,35 @@ void ResetLedger(bool open) {
   TheLedger().open = open;
 }
 
+// A copy of the runtime in this file is hidden from the loader, which finds another or none.
+bool HasOwnRuntime() {
+  return dlsym(RTLD_DEFAULT, "cudaGetDevice") != reinterpret_cast<void*>(&cudaGetDevice);
+}
+
+// What virtual devices hold, by id.
+using Listing = std::map<std::uint64_t, std::pair<void*, std::size_t>>;
+
+// True if they see calls that the hooks above do not.
+bool ListVirtualAllocations(Listing& listing) {
+  const auto hook =
+      reinterpret_cast<protocol::AllocationsHook>(dlsym(RTLD_DEFAULT, protocol::kAllocationsHook));
+  const auto add = [](void* state, std::uint64_t id, void* data, std::size_t bytes) {
+    (*static_cast<Listing*>(state))[id] = {data, bytes};
+  };
+  return hook != nullptr && hook(add, &listing);
+}
+
 }  // namespace
 
 LeakCheck::LeakCheck() {
-  static const bool installed = InstallHooks();
-  if (!installed) {
+  static const bool sees_own_calls = InstallHooks() && !HasOwnRuntime();
+  Listing before;
+  if (!ListVirtualAllocations(before) && !sees_own_calls) {
     throw std::runtime_error(
-        "the leak check cannot watch a CUDA runtime that is linked statically; link with "
-        "-cudart shared");
+        "on a real GPU the leak check cannot watch a CUDA runtime that is linked statically; run "
+        "the test on virtual devices, or link with -cudart shared");
   }
+  if (!before.empty()) newest_before_ = before.rbegin()->first;
   ResetLedger(true);
 }
 
@@ -130,6 +152,11 @@ std::vector<std::string> LeakCheck::Describe() const {
   {
     const std::lock_guard lock(TheLedger().mutex);
     live = TheLedger().live;
+  }
+  if (Listing all; ListVirtualAllocations(all)) {
+    for (auto at = all.upper_bound(newest_before_); at != all.end(); ++at) {
+      live[at->second.first].bytes = at->second.second;
+    }
   }
   std::map<int, std::pair<std::size_t, std::size_t>> totals;  // Count and bytes, by device.
   for (const auto& [pointer, allocation] : live) {

@@ -15,6 +15,13 @@ target_link_libraries(gpurig_virtual_api INTERFACE gpurig_core Threads::Threads 
 
 include(base/exports.cmake)
 gpurig_write_exports("${CMAKE_CURRENT_BINARY_DIR}/generated/exports.h")
+gpurig_write_static_runtime("${CMAKE_CURRENT_BINARY_DIR}/generated/static_runtime.h")
+
+add_executable(gpurig_list_errors base/list_errors.cpp)
+target_link_libraries(gpurig_list_errors PRIVATE CUDA::cudart)
+add_custom_command(OUTPUT generated/errors.h DEPENDS gpurig_list_errors
+  COMMAND ${CMAKE_COMMAND} -E env CUDA_VISIBLE_DEVICES= $<TARGET_FILE:gpurig_list_errors>
+          generated/errors.h)
 
 add_subdirectory(front/nccl)
 
@@ -60,13 +67,17 @@ if(NOT GPURIG_HAVE_SPLIT)
   set(split_sources front/split/old_toolkit.cpp)
 endif()
 gpurig_virtual_part(gpurig_virtual_split SOURCES ${split_sources} LIBRARIES gpurig_virtual_model)
+target_compile_definitions(gpurig_virtual_split PRIVATE
+                           GPURIG_RUNTIME_FOLDER="${CUDAToolkit_LIBRARY_DIR}")
 
 gpurig_virtual_part(gpurig_virtual_front
   SOURCES front/runtime/calls.cpp front/runtime/copy_calls.cpp front/runtime/device_calls.cpp
+          front/runtime/error_texts.cpp "${CMAKE_CURRENT_BINARY_DIR}/generated/errors.h"
           front/runtime/kernel_calls.cpp front/runtime/memory_calls.cpp
           front/runtime/module_calls.cpp front/runtime/pool_calls.cpp
           front/runtime/property_calls.cpp front/runtime/stream_calls.cpp
           interpose/aligned_new.cpp interpose/hooks.cpp interpose/process.cpp interpose/route.cpp
+          interpose/loading.cpp interpose/mapped_elf.cpp interpose/static_runtime.cpp
           interpose/stubs.cpp interpose/threads.cpp
   LIBRARIES gpurig_virtual_split gpurig_virtual_emulated gpurig_virtual_check)
 target_compile_definitions(gpurig_virtual_front PRIVATE GPURIG_HAVE_NCCL=$<BOOL:${GPURIG_HAVE_NCCL}>)
@@ -111,6 +122,17 @@ set_target_properties(gpurig_virtual_driver PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${gpurig_BINARY_DIR}/lib/gpurig"
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/..")
 
+# The way out for a file that is stripped. It goes into users' programs, so it has none of our flags.
+add_library(gpurig_runtime_names OBJECT interpose/runtime_names.cpp)
+target_include_directories(gpurig_runtime_names PRIVATE "${gpurig_SOURCE_DIR}/harness"
+                           "${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_options(gpurig_runtime_names PRIVATE -fno-exceptions -fno-threadsafe-statics -fno-lto)
+set(names_object "${gpurig_BINARY_DIR}/lib/gpurig/runtime_names.o")
+add_custom_command(OUTPUT "${names_object}"
+  COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_OBJECTS:gpurig_runtime_names> "${names_object}"
+  DEPENDS gpurig_runtime_names $<TARGET_OBJECTS:gpurig_runtime_names>)
+add_custom_target(gpurig_runtime_names_object DEPENDS "${names_object}")
+add_dependencies(gpurig_virtual gpurig_runtime_names_object)
 
 gpurig_unit_test(machine_test SOURCES model/machine_test.cpp check/rules_test.cpp
                  LIBRARIES gpurig_virtual_check)

@@ -17,6 +17,7 @@ PROGRAM = SUBJECTS / "virtual_program"
 H100 = json.loads((SOURCE / "qa/TL1_hardware/results/h100-one-device.json").read_text())
 ONE_DEVICE = H100["answers"]["virtual_one_device"].values()
 TWO_SUMS = "cudaSuccess: 40 41\n"
+either_runtime = pytest.mark.parametrize("runtime", ["", "_static"])
 
 
 def emulate(gpurig, *command, options=(), env=None):
@@ -66,9 +67,10 @@ def test_a_kernel_that_never_ends_does_not_hang_the_exit(gpurig):
     assert emulate(gpurig, PROGRAM, "endless").code == 0
 
 
-def test_a_per_thread_build_has_its_own_default_stream(gpurig):
-    assert emulate(gpurig, PROGRAM, "default-stream").code == 0
-    run = emulate(gpurig, f"{PROGRAM}_per_thread", "default-stream")
+@either_runtime
+def test_a_per_thread_build_has_its_own_default_stream(gpurig, runtime):
+    assert emulate(gpurig, f"{PROGRAM}{runtime}", "default-stream").code == 0
+    run = emulate(gpurig, f"{PROGRAM}_per_thread{runtime}", "default-stream")
     assert run.code == 1 and "the per-thread stream of device 0" in run.stderr
 
 
@@ -76,24 +78,23 @@ def test_kernel_output_appears_at_the_next_wait(gpurig):
     assert emulate(gpurig, PROGRAM, "print").stdout == "host\ndevice\nafter\n"
 
 
-@pytest.mark.parametrize("variant", ["", "_asan"])
+@pytest.mark.parametrize("variant", ["", "_asan", "_static", "_asan_static", "_with_names"])
 def test_cuda_works_before_and_after_main(gpurig, variant):
     run = emulate(gpurig, f"{PROGRAM}{variant}", "sum", env={"USE_GLOBAL": "1"})
     assert (run.code, run.stdout, run.stderr) == (0, TWO_SUMS + "at exit 1\n", "")
 
 
-def test_an_optimised_asan_build_gets_findings_with_lines(gpurig):
-    run = emulate(gpurig, f"{PROGRAM}_asan", "race")
+@either_runtime
+def test_an_optimised_asan_build_gets_findings_with_lines(gpurig, runtime):
+    run = emulate(gpurig, f"{PROGRAM}_asan{runtime}", "race")
     assert run.code == 1
     assert "called in Race (" in run.stderr and "program.cu:" in run.stderr
     assert "Sanitizer" not in run.stderr
 
 
-@pytest.mark.parametrize("variant, way_out", [
-    ("_static", "-cudart shared"), ("_no_ptx", "no PTX")])
-def test_a_build_that_cannot_be_emulated_says_how_to_mend_it(gpurig, variant, way_out):
-    run = emulate(gpurig, f"{PROGRAM}{variant}", "sum")
-    assert run.code == 4 and way_out in run.stderr
+def test_a_build_without_ptx_says_how_to_mend_it(gpurig):
+    run = emulate(gpurig, f"{PROGRAM}_no_ptx", "sum")
+    assert run.code == 4 and "no PTX" in run.stderr
 
 
 @pytest.mark.parametrize("scenario", ["disjoint", "ping-pong", "new-streams", "readers", "waits",
@@ -121,30 +122,35 @@ def test_an_overrun_is_found_among_many_allocations(gpurig):
     assert run.code == 1 and "just past the end of an allocation of 256 bytes" in run.stderr
 
 
-def test_thread_sanitizer_sees_only_the_programs_own_races(gpurig):
+@either_runtime
+def test_thread_sanitizer_sees_only_the_programs_own_races(gpurig, runtime):
     for _ in range(10):
-        run = emulate(gpurig, f"{PROGRAM}_tsan", "threads")
+        run = emulate(gpurig, f"{PROGRAM}_tsan{runtime}", "threads")
         assert (run.code, run.stderr) == (0, "")
-    run = emulate(gpurig, f"{PROGRAM}_tsan", "racy-threads")
+    run = emulate(gpurig, f"{PROGRAM}_tsan{runtime}", "racy-threads")
     assert run.code == 66 and "ThreadSanitizer: data race" in run.stderr
 
 
 @pytest.mark.skipif(not shutil.which("gdb"), reason="needs gdb")
-def test_under_gdb(gpurig):
+@either_runtime
+def test_under_gdb(gpurig, runtime):
     run = emulate(gpurig, "gdb", "-nx", "-batch", "-ex", "break cudaMalloc", "-ex", "run", "-ex",
-                  "backtrace", "-ex", "delete", "-ex", "continue", "--args", PROGRAM, "sum")
+                  "backtrace", "-ex", "delete", "-ex", "continue", "--args",
+                  f"{PROGRAM}{runtime}", "sum")
     assert "in cudaMalloc" in run.stdout and "in main" in run.stdout
     assert "exited normally" in run.stdout
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
-def test_under_valgrind(gpurig):
-    run = emulate(gpurig, "valgrind", "-q", "--error-exitcode=9", PROGRAM, "sum")
+@either_runtime
+def test_under_valgrind(gpurig, runtime):
+    run = emulate(gpurig, "valgrind", "-q", "--error-exitcode=9", f"{PROGRAM}{runtime}", "sum")
     assert (run.code, run.stdout) == (0, TWO_SUMS), run.stderr
 
 
-def test_a_finding_in_a_script_fails_it(gpurig):
-    run = emulate(gpurig, "sh", "-c", '"$0" race; echo done', PROGRAM)
+@either_runtime
+def test_a_finding_in_a_script_fails_it(gpurig, runtime):
+    run = emulate(gpurig, "sh", "-c", '"$0" race; echo done', f"{PROGRAM}{runtime}")
     assert (run.code, run.stdout) == (1, "done\n")
 
 
@@ -185,7 +191,7 @@ def test_it_exports_the_whole_runtime_and_nothing_of_its_own():
     assert len(runtime) > 300 and runtime <= ours
     prefixes = ("cu", "__cuda", "nccl", "pnccl", "gpurig_virtual_")
     assert {name for name in ours if not name.startswith(prefixes)} == {
-        "write", "pthread_create", "pthread_join"}
+        "write", "pthread_create", "pthread_join", "__gmon_start__"}
     assert "libcuda" not in output("ldd", LIBRARY).stdout
 
 

@@ -62,7 +62,7 @@ int ExecCommand(const VirtualOptions& options, const std::vector<std::string>& p
   Command command{program, CurrentEnvironment()};
   const auto [name, traits] = FindCudaProgram(command);
   const Placement placement = PlaceTest({.devices = DefaultVirtualDevices(options)},
-                                        DeviceCount::kExact, name, traits, machine, options);
+                                        DeviceCount::kExact, traits, machine, options);
   if (!placement.refusal.empty()) {
     fmt::print(stderr, "gpurig: not run: {}\n", placement.refusal);
     return kExitNothingRan;

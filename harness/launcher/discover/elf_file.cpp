@@ -89,6 +89,9 @@ void ElfFile::ReadSections(std::uint64_t offset, std::uint64_t count, std::uint6
   const std::string names = Read({sections[names_index].sh_offset, sections[names_index].sh_size});
   constants_.clear();
   for (const Elf64_Shdr& section : sections) {
+    if (section.sh_type == SHT_SYMTAB && section.sh_link < sections.size()) {
+      symbol_names_ = {sections[section.sh_link].sh_offset, sections[section.sh_link].sh_size};
+    }
     if (section.sh_name >= names.size() || section.sh_type != SHT_PROGBITS) continue;
     const std::string_view name = names.c_str() + section.sh_name;
     if (name.starts_with(".rodata")) constants_.push_back({section.sh_offset, section.sh_size});
@@ -108,6 +111,10 @@ bool ElfFile::Holds(Extent extent, std::string_view text) {
 
 bool ElfFile::HasDynamicSymbol(std::string_view name) {
   return Holds(dynamic_strings_, '\0' + std::string(name) + '\0');
+}
+
+bool ElfFile::HasSymbol(std::string_view name) {
+  return Holds(symbol_names_, std::string(name) + '\0');
 }
 
 bool ElfFile::HasConstant(std::string_view text) {

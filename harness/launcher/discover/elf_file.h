@@ -22,6 +22,8 @@ class ElfFile {
 
   // Whether it imports or exports this symbol.
   bool HasDynamicSymbol(std::string_view name);
+  // Whether the full symbol table, which `strip` removes, has a name that ends so.
+  bool HasSymbol(std::string_view name);
   bool HasDeviceCode() const { return has_device_code_; }
 
   // Whether its constants hold `text`. Reads them piece by piece, as they can be gigabytes.
@@ -50,6 +52,7 @@ class ElfFile {
   std::string rpath_;
   std::string runpath_;
   Extent dynamic_strings_;
+  Extent symbol_names_;
   std::vector<Extent> constants_;
 };
 

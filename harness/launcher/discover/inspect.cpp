@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/filter.h"
+#include "core/cuda_files.h"
 #include "core/protocol.h"
 #include "launcher/discover/elf_file.h"
 #include "launcher/discover/libraries.h"
@@ -12,27 +12,20 @@
 namespace gpurig {
 namespace {
 
-// The texts that give GoogleTest and CUDA away have a space replaced here, or a search would find
-// them in the launcher itself.
-std::string Signature(std::string text) {
-  std::replace(text.begin(), text.end(), '~', ' ');
-  return text;
-}
-
+// One space is replaced here, or a search would find the text in the launcher itself.
 bool EmbedsGoogleTest(ElfFile& file) {
-  return file.HasConstant(Signature("This program contains tests~written using"));
+  std::string text = "This program contains tests~written using";
+  std::ranges::replace(text, '~', ' ');
+  return file.HasConstant(text);
 }
 
-bool EmbedsCudaRuntime(ElfFile& file) {
-  return file.HasConstant(Signature("CUDA driver version is insufficient~for CUDA runtime")) &&
-         file.HasConstant("libcuda.so");
-}
-
-bool IsNvidiaLibrary(std::string_view name) {
-  static const ParsedFilter kNames(
-      "libcuda.so*:libcudart*:libcublas*:libcufft*:libcurand*:libcusolver*:libcusparse*:libcudnn*:"
-      "libcutensor*:libcufile*:libnccl*:libnpp*:libnvjpeg*:libnvinfer*:libnvshmem*");
-  return kNames.Matches(name);
+// What one file tells, apart from the libraries that it loads.
+BinaryTraits InspectFile(ElfFile& file, const std::string& path) {
+  const bool has_runtime = file.HasConstant(RuntimeSignature()) && file.HasConstant("libcuda.so");
+  const bool stripped = has_runtime && !file.HasSymbol(kRuntimeLandmark) &&
+                        !file.HasDynamicSymbol(protocol::kRuntimeNamesHook);
+  return {.uses_cuda = has_runtime || file.HasDeviceCode(),
+          .stripped_runtime = stripped ? path : ""};
 }
 
 bool IsSanitizerRuntime(std::string_view name) {
@@ -47,8 +40,7 @@ const BinaryTraits& InspectLibrary(const std::string& path) {
   const auto [entry, is_new] = known.try_emplace(path);
   if (is_new) {
     ElfFile file(path);
-    entry->second.static_runtime = EmbedsCudaRuntime(file);
-    entry->second.uses_cuda = entry->second.static_runtime || file.HasDeviceCode();
+    entry->second = InspectFile(file, path);
   }
   return entry->second;
 }
@@ -77,21 +69,20 @@ bool IsGoogleTestProgram(const std::string& path) {
 
 BinaryTraits InspectBinary(const std::string& path, const Environment& environment) {
   ElfFile file(path);
-  BinaryTraits traits;
-  traits.static_runtime = EmbedsCudaRuntime(file);
+  BinaryTraits traits = InspectFile(file, path);
   // The harness opens the driver too, but only for tests whose tags ask for a GPU.
   const bool opens_driver = file.HasConstant("libcuda.so") && file.HasConstant("cuInit") &&
                             !file.HasConstant(protocol::kNeedsFile);
-  traits.uses_cuda = traits.static_runtime || file.HasDeviceCode() || opens_driver;
+  traits.uses_cuda |= opens_driver;
   for (const SharedLibrary& library : LoadedLibraries(path, environment)) {
     if (IsSanitizerRuntime(library.name)) {
       traits.sanitizer_runtime = library.path.empty() ? library.name : library.path;
     } else if (IsNvidiaLibrary(library.name)) {
-      traits.uses_cuda = true;  // Their own copy of the runtime is not the user's to relink.
+      traits.uses_cuda = true;
     } else if (!library.path.empty()) {
       const BinaryTraits& loaded = InspectLibrary(library.path);
       traits.uses_cuda |= loaded.uses_cuda;
-      traits.static_runtime |= loaded.static_runtime;
+      if (traits.stripped_runtime.empty()) traits.stripped_runtime = loaded.stripped_runtime;
     }
   }
   return traits;

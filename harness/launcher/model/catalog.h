@@ -17,7 +17,7 @@ namespace gpurig {
 // What a program's ELF files tell, without running it. Libraries that it loads count too.
 struct BinaryTraits {
   bool uses_cuda = false;
-  bool static_runtime = false;    // Its own CUDA calls bypass a preloaded library.
+  std::string stripped_runtime;   // A file whose static CUDA runtime cannot be redirected.
   std::string sanitizer_runtime;  // A shared sanitizer runtime that must be preloaded first.
   // It is a script, or a command of CTest's, and may start a CUDA program that we cannot see.
   bool may_start_cuda = false;

@@ -69,7 +69,7 @@ Catalog DiscoverFor(const Machine& machine, const Options& options) {
   const auto showing = [&](int count) -> ListingViews::View {
     return [&, count](const Binary& binary, Environment& environment) {
       const BinaryTraits& traits = binary.traits;
-      if (traits.static_runtime || (!traits.uses_cuda && !traits.may_start_cuda)) return;
+      if (!traits.stripped_runtime.empty() || (!traits.uses_cuda && !traits.may_start_cuda)) return;
       AddVirtualDevices(environment, stand_in.kind, count, wanted,
                         binary.tool.empty() ? traits.sanitizer_runtime : "", machine);
     };

@@ -49,7 +49,7 @@ Placement Place(const Binary& binary, const TestSettings& settings, const Machin
   const bool lacks_gpus = !UnmetNeeds(needs, machine.inventory).empty() && !needs.real_hardware;
   if (settings.mpi_ranks > 1 && devices.mode == VirtualMode::kAuto && lacks_gpus)
     devices.mode = VirtualMode::kEmulated;
-  return PlaceTest(needs, settings.count, binary.name, binary.traits, machine, devices);
+  return PlaceTest(needs, settings.count, binary.traits, machine, devices);
 }
 
 // What each serial group needs: enough for all of its selected tests that can run here.

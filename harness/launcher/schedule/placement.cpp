@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/cuda_files.h"
 #include "core/needs.h"
 #include "core/protocol.h"
 #include "core/text.h"
@@ -104,8 +105,8 @@ Placement OnVirtualDevices(const Needs& needs, const Machine& machine,
   return OnEmulatedDevices(needs, count, options);
 }
 
-Placement PlaceExactly(const Needs& needs, const std::string& binary, const BinaryTraits& traits,
-                       const Machine& machine, const VirtualOptions& options) {
+Placement PlaceExactly(const Needs& needs, const BinaryTraits& traits, const Machine& machine,
+                       const VirtualOptions& options) {
   if (needs.devices == 0) return {};
   const std::string unmet = UnmetNeeds(needs, machine.inventory);
   const bool may_be_real = options.mode == VirtualMode::kOff || options.mode == VirtualMode::kAuto;
@@ -116,7 +117,8 @@ Placement PlaceExactly(const Needs& needs, const std::string& binary, const Bina
   if (unmet.empty() && (may_be_real || needs.real_hardware)) {
     placement = OnRealGpus(needs, traits);
   } else if (options.mode == VirtualMode::kOff || needs.real_hardware) {
-    const bool has_way_out = !needs.real_hardware && !machine.virtual_library.empty();
+    const bool has_way_out =
+        !needs.real_hardware && !machine.virtual_library.empty() && traits.stripped_runtime.empty();
     return Refuse(unmet + (has_way_out ? "; add --virtual to run it on virtual devices" : ""));
   } else {
     placement = OnVirtualDevices(needs, machine, options);
@@ -127,10 +129,8 @@ Placement PlaceExactly(const Needs& needs, const std::string& binary, const Bina
         "copied without lib/{}",
         DescribeNeeds(needs), protocol::kVirtualLibraryName));
   }
-  if (placement.preloads() && traits.static_runtime) {
-    return Refuse(binary +
-                  " links the CUDA runtime statically, so it cannot use virtual devices; "
-                  "link with -cudart shared");
+  if (placement.preloads() && !traits.stripped_runtime.empty()) {
+    return Refuse(DescribeStrippedRuntime(traits.stripped_runtime, machine.virtual_library));
   }
   placement.demand.processes = std::max(needs.ranks, 1);
   placement.demand.one_test = needs.ranks > 0;
@@ -150,8 +150,8 @@ bool CanVisit(const Needs& needs, const Inventory& inventory) {
          std::ranges::none_of(inventory.devices, &DeviceInfo::exclusive_process);
 }
 
-Placement PlaceAsListed(Needs needs, const std::string& binary, const BinaryTraits& traits,
-                        const Machine& machine, VirtualOptions options) {
+Placement PlaceAsListed(Needs needs, const BinaryTraits& traits, const Machine& machine,
+                        VirtualOptions options) {
   const Placement stand_in = PlaceInCase(machine, options);
   const int listed = stand_in.preloads() ? stand_in.virtual_devices
                                          : static_cast<int>(machine.inventory.devices.size());
@@ -165,28 +165,25 @@ Placement PlaceAsListed(Needs needs, const std::string& binary, const BinaryTrai
     const std::string unmet = UnmetNeeds(needs, machine.inventory);
     if (!unmet.empty()) return Refuse(unmet);
     options.mode = VirtualMode::kOff;
-  } else if (Placement own = PlaceExactly(needs, binary, traits, machine, options);
-             !own.refusal.empty()) {
+  } else if (Placement own = PlaceExactly(needs, traits, machine, options); !own.refusal.empty()) {
     return own;
   }
   // Each case picks its own GPUs, so the others need not suit it.
   needs = {.devices = listed, .exclusive = needs.exclusive, .real_hardware = needs.real_hardware};
-  Placement placement = PlaceExactly(needs, binary, traits, machine, options);
+  Placement placement = PlaceExactly(needs, traits, machine, options);
   if (placement.kind != DeviceKind::kReal || !stand_in.preloads()) return placement;
   return Refuse("needs real GPUs, but its suite's cases were listed with virtual devices");
 }
 
 }  // namespace
 
-Placement PlaceTest(const Needs& needs, DeviceCount count, const std::string& binary,
-                    const BinaryTraits& traits, const Machine& machine,
-                    const VirtualOptions& options) {
+Placement PlaceTest(const Needs& needs, DeviceCount count, const BinaryTraits& traits,
+                    const Machine& machine, const VirtualOptions& options) {
   const auto place = [&](const Needs& given) {
-    return PlaceExactly(given, binary, traits, machine, options);
+    return PlaceExactly(given, traits, machine, options);
   };
   if (count == DeviceCount::kExact || needs.ranks > 0) return place(needs);
-  if (count == DeviceCount::kAsListed)
-    return PlaceAsListed(needs, binary, traits, machine, options);
+  if (count == DeviceCount::kAsListed) return PlaceAsListed(needs, traits, machine, options);
 
   Placement placement = place(needs);
   if (placement.preloads() && placement.virtual_devices < DefaultVirtualDevices(options)) {
@@ -212,7 +209,7 @@ Placement PlaceInCase(const Machine& machine, const VirtualOptions& options) {
   if (options.mode == VirtualMode::kOff || sees_real_gpus)
     return {.demand = {.visits_others = !machine.inventory.devices.empty()}};
   Placement placement =
-      PlaceExactly({.devices = DefaultVirtualDevices(options)}, "", {}, machine, options);
+      PlaceExactly({.devices = DefaultVirtualDevices(options)}, {}, machine, options);
   placement.in_case = true;
   return placement.refusal.empty() ? placement : Placement{};
 }

@@ -31,9 +31,8 @@ struct Placement {
   }
 };
 
-Placement PlaceTest(const Needs& needs, DeviceCount count, const std::string& binary,
-                    const BinaryTraits& traits, const Machine& machine,
-                    const VirtualOptions& options);
+Placement PlaceTest(const Needs& needs, DeviceCount count, const BinaryTraits& traits,
+                    const Machine& machine, const VirtualOptions& options);
 
 // How many virtual devices a program gets when nothing says what it needs.
 int DefaultVirtualDevices(const VirtualOptions& options);

@@ -10,7 +10,7 @@ constexpr std::uint64_t kGiB = std::uint64_t{1} << 30;
 struct PlacementTest : testing::Test {
   Placement Place(const Needs& needs, int gpus) {
     machine.inventory.devices.assign(gpus, {.memory_bytes = 16 * kGiB, .compute_capability = 80});
-    return PlaceTest(needs, count, "x_test", traits, machine, options);
+    return PlaceTest(needs, count, traits, machine, options);
   }
   bool Refuses(const Needs& needs, int gpus, const std::string& words) {
     return Place(needs, gpus).refusal.find(words) != std::string::npos;
@@ -61,7 +61,7 @@ TEST_F(PlacementTest, ContextsCountAgainstTheGpusMemory) {
 }
 
 TEST_F(PlacementTest, RanksOnOneGpuNeedNoPreload) {
-  traits.static_runtime = true;
+  traits.stripped_runtime = "libpool.so";
   const Placement placement = Place({.devices = 4, .ranks = 4}, 1);
   EXPECT_EQ(placement.kind, DeviceKind::kSplit);
   EXPECT_FALSE(placement.preloads());
@@ -84,8 +84,9 @@ TEST_F(PlacementTest, RefusalsNameTheWayOut) {
   EXPECT_TRUE(Refuses({.devices = 2, .peer_access = true}, 0, "--topology"));
   options.devices = 2;
   EXPECT_TRUE(Refuses({.devices = 3}, 0, "--virtual-devices"));
-  traits.static_runtime = true;
-  EXPECT_TRUE(Refuses({.devices = 2}, 0, "-cudart shared"));
+  traits.stripped_runtime = "libpool.so";
+  EXPECT_TRUE(
+      Refuses({.devices = 2}, 0, "libpool.so has the static CUDA runtime and was stripped"));
   options.mode = VirtualMode::kSplit;
   EXPECT_TRUE(Refuses({.devices = 2}, 0, "needs 1 GPU"));
 }

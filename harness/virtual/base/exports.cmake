@@ -10,6 +10,13 @@ function(gpurig_library_functions result library pattern)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${library}")
 endfunction()
 
+# The definition of a macro that calls X with each of the further arguments.
+function(gpurig_macro_of result name)
+  list(TRANSFORM ARGN REPLACE ".+" " \\\\\n  X(\\0)")
+  list(JOIN ARGN "" calls)
+  set(${result} "#define ${name}(X)${calls}\n" PARENT_SCOPE)
+endfunction()
+
 # Writes a macro that calls X(index, name, family) for each export, sorted by name.
 function(gpurig_write_exports file)
   get_target_property(runtime_library CUDA::cudart IMPORTED_LOCATION)
@@ -43,4 +50,13 @@ function(gpurig_write_exports file)
     math(EXPR index "${index} + 1")
   endforeach()
   file(CONFIGURE OUTPUT "${file}" CONTENT "${text}\n")
+endfunction()
+
+# Writes a macro that calls X(name) for each function of the runtime that is long enough to patch.
+function(gpurig_write_static_runtime file)
+  get_target_property(runtime_library CUDA::cudart IMPORTED_LOCATION)
+  gpurig_library_functions(names "${runtime_library}" "_*cuda")
+  list(FILTER names EXCLUDE REGEX "^__cuda(LaunchKernel|GetProcAddress)")
+  gpurig_macro_of(text GPURIG_STATIC_RUNTIME ${names})
+  file(CONFIGURE OUTPUT "${file}" CONTENT "${text}")
 endfunction()

@@ -11,7 +11,9 @@
 
 #include "core/protocol.h"
 #include "virtual/base/immortal.h"
+#include "virtual/base/way_out.h"
 #include "virtual/findings/channel.h"
+#include "virtual/findings/site.h"
 
 namespace gpurig::virt {
 namespace {
@@ -61,6 +63,12 @@ void Unsupported(std::string_view text) {
   SendEvent(protocol::kUnsupportedEvent, "&message=" + protocol::EncodeValue(text),
             fmt::format("gpurig: unsupported: {}\n", text));
   ExitNow(protocol::kUnsupportedExitCode);
+}
+
+void NotEmulated(std::string_view what, std::string_view where) {
+  Unsupported(
+      fmt::format("emulated devices do not support {}; {}\n  {}", what, RunItOnAGpu(),
+                  where.empty() ? "called in " + Site::Capture().Describe() : std::string(where)));
 }
 
 void BeginExpecting(std::string_view kind) {

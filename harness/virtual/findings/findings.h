@@ -14,6 +14,10 @@ bool CountIfExpected(std::string_view kind);
 // Ends the process; the running test is `not_run`. See protocol::kUnsupportedEvent for `text`.
 [[noreturn]] void Unsupported(std::string_view text);
 
+// The same for something that only emulated devices lack: "emulated devices do not support WHAT".
+// `where` is a further line; without it, the calling thread's place is given.
+[[noreturn]] void NotEmulated(std::string_view what, std::string_view where = {});
+
 // See protocol::ExpectBeginHook. The caller drains the devices first.
 void BeginExpecting(std::string_view kind);
 int EndExpecting();

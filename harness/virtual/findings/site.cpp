@@ -211,11 +211,18 @@ std::uint64_t Site::Fingerprint() const {
 
 void Site::LeaveOutKernels(bool (*test)(const void*)) { is_kernel = test; }
 
+std::vector<const void*> Site::Callers() const {
+  std::vector<const void*> callers;
+  for (std::size_t i = 0; stack_ != nullptr && i < stack_->size; ++i) {
+    callers.push_back(reinterpret_cast<const void*>(stack_->calls[i]));
+  }
+  return callers;
+}
+
 bool Site::PassesThrough(const char* name) const {
-  return std::any_of(stack_->calls.begin(), stack_->calls.begin() + stack_->size, [=](auto call) {
+  return std::ranges::any_of(Callers(), [=](const void* call) {
     Dl_info info{};
-    return dladdr(reinterpret_cast<void*>(call), &info) != 0 &&
-           std::strstr(info.dli_fname, name) != nullptr;
+    return dladdr(call, &info) != 0 && std::strstr(info.dli_fname, name) != nullptr;
   });
 }
 

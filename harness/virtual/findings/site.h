@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 namespace gpurig::virt {
 
@@ -19,6 +20,9 @@ class Site {
 
   // True if a caller is in a shared library whose path contains `name`.
   bool PassesThrough(const char* name) const;
+
+  // An address in each caller, the innermost first.
+  std::vector<const void*> Callers() const;
 
   // Equal for equal stacks.
   const void* id() const { return stack_; }

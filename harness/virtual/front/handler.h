@@ -27,6 +27,9 @@ bool ForkedAfterStart();
 // What serves `call` when the model leaves it to the back end's real runtime.
 void* RealRuntimeFunction(const Export& call);
 
+// The export itself, even if the program has a function of the same name.
+void* StubOf(const Export& call);
+
 // --- Handlers ---
 
 // Serves `name` and its _ptsz and _ptds variants.

@@ -12,6 +12,7 @@
 #include "virtual/findings/findings.h"
 #include "virtual/front/nccl/test_end.h"
 #include "virtual/interpose/process.h"
+#include "virtual/interpose/static_runtime.h"
 
 namespace gpurig::virt {
 namespace {
@@ -60,6 +61,19 @@ const char* gpurig_virtual_kind() {
 std::uint32_t gpurig_virtual_used_devices() {
   const LibraryScope scope;
   return GetSettings().kind == Kind::kOff ? 0 : TheMachine().contexts.open();
+}
+
+bool gpurig_virtual_allocations(protocol::AllocationVisitor visit, void* state) {
+  const LibraryScope scope;
+  if (GetSettings().kind == Kind::kOff || ForkedAfterStart()) return false;
+  for (int device = 0; IsDevice(device); ++device) {
+    for (const AllocationPtr& allocation : TheMachine().memory.LiveOn(device)) {
+      if (allocation->is_programs_to_free() && !allocation->on_host()) {
+        visit(state, allocation->id, allocation->data(), allocation->size);
+      }
+    }
+  }
+  return HasStaticRuntime();
 }
 
 void gpurig_virtual_expect_begin(const char* kind) {

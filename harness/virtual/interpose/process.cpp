@@ -14,6 +14,7 @@
 #include "virtual/check/rules.h"
 #include "virtual/findings/channel.h"
 #include "virtual/findings/findings.h"
+#include "virtual/interpose/static_runtime.h"
 
 namespace gpurig::virt {
 namespace {
@@ -45,11 +46,7 @@ void CheckRuntimeVersion() {
   const char* name = std::strstr(info.dli_fname, kPrefix);
   if (name == nullptr) return;
   const long major = std::strtol(name + std::strlen(kPrefix), nullptr, 10);
-  if (major == CUDART_VERSION / 1000) return;
-  Unsupported(
-      fmt::format("the program uses CUDA {0}, but gpurig's virtual devices were built for "
-                  "CUDA {1}; build gpurig with CUDA {0}",
-                  major, CUDART_VERSION / 1000));
+  if (major != CUDART_VERSION / 1000) RefuseVersion("the program", major);
 }
 
 void DrainAtExit() {
@@ -79,8 +76,18 @@ void StartCuda() {
   if (cuda_started.load(std::memory_order_relaxed) || cuda_started.exchange(true)) return;
   ConfirmServing();
   CheckRuntimeVersion();
+  CheckStaticRuntimeVersions();
   pthread_atfork(nullptr, nullptr, [] { forked_after_start = true; });
   std::atexit(DrainAtExit);
+}
+
+bool HasStartedCuda() { return cuda_started; }
+
+void RefuseVersion(std::string_view user, long major) {
+  Unsupported(
+      fmt::format("{0} uses CUDA {1}, but gpurig's virtual devices were built for CUDA {2}; build "
+                  "gpurig with CUDA {1}",
+                  user, major, CUDART_VERSION / 1000));
 }
 
 ExecutionObserver* ActiveObserver() {

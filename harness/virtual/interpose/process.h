@@ -10,6 +10,11 @@ namespace gpurig::virt {
 // Called before each call that needs the driver.
 void StartCuda();
 
+bool HasStartedCuda();
+
+// Ends the process, because `user` has another major version of the runtime than ours.
+[[noreturn]] void RefuseVersion(std::string_view user, long major);
+
 // Null unless the process has started CUDA on emulated devices, and can still use them.
 ExecutionObserver* ActiveObserver();
 

@@ -11,6 +11,7 @@
 #include "virtual/front/runtime/calls.h"
 #include "virtual/front/split/real_runtime.h"
 #include "virtual/interpose/process.h"
+#include "virtual/interpose/static_runtime.h"
 
 namespace gpurig::virt {
 namespace {
@@ -68,24 +69,28 @@ void* HiddenFunction(const Export& call) {
 // text. Both carry on without one.
 bool IsDriverProbe(const Export& call) {
   if (call.family != Export::Family::kDriver) return false;
-  return IsAskingForErrorText() || Site::Capture().PassesThrough("/ld-linux");
+  return Site::Capture().PassesThrough("/ld-linux");
+}
+
+// A real runtime asks the driver for its private tables, which we never imitate.
+[[noreturn]] void RefuseRealRuntime(const Site& site) {
+  for (const void* caller : site.Callers()) {
+    const std::string cause = DescribeUnredirected(caller);
+    if (!cause.empty()) Unsupported(fmt::format("{}\n  called in {}", cause, site.Describe()));
+  }
+  if (site.PassesThrough("/libcudart.so")) {
+    Unsupported(
+        "the program has entered the real CUDA runtime with dlsym or RTLD_DEEPBIND; call the "
+        "runtime "
+        "directly, or look it up in RTLD_DEFAULT\n  called in " +
+        site.Describe());
+  }
+  NotEmulated("code that needs the driver's private tables, as NVIDIA's libraries do");
 }
 
 [[noreturn]] void RefuseCall(const Export& call) {
-  const char* cause = "is not supported on emulated devices";
-  if (call.family == Export::Family::kDriver && Site::Capture().PassesThrough("/libcudart.so")) {
-    cause =
-        "is needed by the real CUDA runtime, which the program has entered with dlsym or "
-        "RTLD_DEEPBIND (call the runtime directly, or look it up in RTLD_DEFAULT)";
-  } else if (call.family == Export::Family::kDriver) {
-    cause =
-        "belongs to the driver API, which emulated devices do not provide (code that links the "
-        "CUDA runtime statically also calls it; link such code with -cudart shared)";
-  } else if (call.family == Export::Family::kLibrary) {
-    cause = "enters a library with its own CUDA runtime, which emulated devices cannot serve";
-  }
-  Unsupported(fmt::format("{} {}; run this on a GPU, or with --virtual=split\n  called in {}",
-                          BaseName(call), cause, Site::Capture().Describe()));
+  if (call.family == Export::Family::kDriver) RefuseRealRuntime(Site::Capture());
+  NotEmulated(BaseName(call));
 }
 
 void Prepare(const Export& call, Route& route) {

@@ -2,6 +2,7 @@
 // call.
 #include "virtual/base/export_list.h"
 #include "virtual/base/stub.h"
+#include "virtual/front/handler.h"
 
 // What all stubs share: it saves the argument registers around the call of their routing function.
 asm(R"(
@@ -20,6 +21,7 @@ gpurig_enter:
   .irp n, 0, 1, 2, 3, 4, 5, 6, 7
   movups %xmm\n, 16*\n(%rsp)
   .endr
+  mov %rdi, %rsi
   mov %r11, %rdi
   call *%r10
   mov %rax, %r11
@@ -37,6 +39,13 @@ gpurig_enter:
   .popsection
 )");
 
+// They lie in the order of their indices. A program may define a function of the same name, so that
+// is how to find one.
+asm(".pushsection .text\n .balign 32\n .hidden gpurig_stubs\ngpurig_stubs:\n .popsection");
 #define GPURIG_DEFINE(index, name, family) \
   GPURIG_STUB("globl", name, "mov $" #index ", %r11d", gpurig_route)
 GPURIG_EXPORTS(GPURIG_DEFINE)
+
+extern "C" [[gnu::visibility("hidden")]] char gpurig_stubs[][32];
+
+void* gpurig::virt::StubOf(const Export& call) { return gpurig_stubs[call.index]; }

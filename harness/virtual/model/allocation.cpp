@@ -5,7 +5,9 @@
 namespace gpurig::virt {
 
 AllocationPtr NewAllocation(std::size_t size, MemoryKind kind, int device, const Site& site) {
+  static std::atomic<std::uint64_t> last_id;
   auto allocation = std::make_shared<Allocation>();
+  allocation->id = ++last_id;
   allocation->size = size;
   allocation->kind = kind;
   allocation->device = device;

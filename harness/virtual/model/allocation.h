@@ -34,6 +34,7 @@ class Storage {
 };
 
 struct Allocation {
+  std::uint64_t id = 0;  // Later allocations have greater ones.
   std::uintptr_t base = 0;
   std::size_t size = 0;
   std::shared_ptr<Storage> storage;  // Null where a real GPU has the bytes.
@@ -58,6 +59,9 @@ struct Allocation {
   }
   // False for memory that every device reaches.
   bool on_one_device() const { return kind <= MemoryKind::kVariable; }
+  bool is_programs_to_free() const {
+    return kind != MemoryKind::kVariable && !of_module && !from_kernel;
+  }
   bool on_host() const { return kind >= MemoryKind::kPinned; }
 };
 

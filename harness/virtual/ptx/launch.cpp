@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "virtual/base/library_scope.h"
+#include "virtual/base/way_out.h"
 #include "virtual/ptx/helpers.h"
 #include "virtual/ptx/thread_block.h"
 
@@ -148,9 +149,8 @@ Abort Unsupported(const Kernel& kernel, std::string_view what, std::string_view 
           : nullptr,
       std::free);
   return {.status = LaunchResult::Status::kUnsupported,
-          .unsupported = fmt::format("emulated devices do not support {}; run it on a GPU, alone "
-                                     "or with --virtual=split\n  in kernel {}{}{}",
-                                     what.substr(0, details),
+          .unsupported = fmt::format("emulated devices do not support {}; {}\n  in kernel {}{}{}",
+                                     what.substr(0, details), virt::RunItOnAGpu(),
                                      demangled ? demangled.get() : kernel.name.c_str(), place,
                                      what.substr(details))};
 }

@@ -25,9 +25,14 @@ if(GPURIG_HAVE_NCCL)
   target_compile_definitions(split_calls PRIVATE WITH_NCCL)
 endif()
 
+gpurig_subject(split_static SOURCES static_program.cpp LIBRARIES CUDA::cudart_static)
+set_target_properties(split_static PROPERTIES CUDA_RUNTIME_LIBRARY None)
+add_dependencies(split_static split_runtime)
+
 # The same loop over the stand-in, and with a real kernel for machines that have a GPU.
 gpurig_subject(split_launch_loop SOURCES launch_loop.cpp LIBRARIES split_runtime)
 gpurig_subject(split_launch_loop_gpu SOURCES launch_loop_gpu.cu)
 
 # The toolkit's folder must not come first.
-set_target_properties(split_runtime split_calls split_launch_loop PROPERTIES BUILD_RPATH "")
+set_target_properties(split_runtime split_calls split_launch_loop split_static
+                      PROPERTIES BUILD_RPATH "")

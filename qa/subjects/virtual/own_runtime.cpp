@@ -1,4 +1,4 @@
-// A library that links the CUDA runtime statically.
+// A library that links the CUDA runtime statically, and is stripped.
 #include <cuda_runtime_api.h>
 
 extern "C" [[gnu::visibility("default")]] int CountWithOwnRuntime() {

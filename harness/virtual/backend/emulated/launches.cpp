@@ -1,7 +1,5 @@
 #include "virtual/backend/emulated/launches.h"
 
-#include <fmt/core.h>
-
 #include <cstring>
 #include <utility>
 
@@ -23,10 +21,7 @@ bool Fits(dim3 shape, dim3 largest) {
 }
 
 [[noreturn]] void RefuseFeature(Machine& machine, const void* kernel, std::string_view feature) {
-  Unsupported(
-      fmt::format("emulated devices do not support {}; run this on a GPU, or with "
-                  "--virtual=split\n  in kernel {}",
-                  feature, machine.kernels.NameOf(kernel)));
+  NotEmulated(feature, "in kernel " + machine.kernels.NameOf(kernel));
 }
 
 // The attributes that are left out are hints, or allow an overlap that need not happen.

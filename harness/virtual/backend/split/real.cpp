@@ -18,16 +18,34 @@ struct RealFunctions {
   std::vector<std::atomic<void*>> by_index{ExportCount()};
 };
 
+// It does the work of every redirected copy of the static runtime.
+void* SharedRuntime() {
+  static void* const runtime = [] {
+    const std::string name = fmt::format("libcudart.so.{}", CUDART_VERSION / 1000);
+    void* library = dlopen(name.c_str(), RTLD_LAZY);
+    if (library == nullptr) library = dlopen((GPURIG_RUNTIME_FOLDER "/" + name).c_str(), RTLD_LAZY);
+    if (library != nullptr) return library;
+    Unsupported(
+        fmt::format("split devices run a program that has the static CUDA runtime on {}, which was "
+                    "not found; add its folder to LD_LIBRARY_PATH, or use --virtual=emulated",
+                    name));
+  }();
+  return runtime;
+}
+
 }  // namespace
 
 void* RealFunction(const Export& call) {
   std::atomic<void*>& function = Immortal<RealFunctions>().by_index[call.index];
   if (function == nullptr) function = HiddenSymbol(call.name);
+  if (function == nullptr && call.family == Export::Family::kRuntime) {
+    function = dlsym(SharedRuntime(), call.name);
+  }
   if (function == nullptr) {
-    Unsupported(
-        fmt::format("{} was called, but no loaded library defines it; link the shared CUDA "
-                    "libraries of the toolkit that gpurig was built with",
-                    call.name));
+    Unsupported(fmt::format(
+        "{} was called, but no loaded library defines it; use the CUDA libraries of the "
+        "toolkit that gpurig was built with",
+        call.name));
   }
   return function;
 }

@@ -18,8 +18,7 @@ namespace gpurig::virt::nccl {
 
 extern "C" [[gnu::used]] void* gpurig_route_to_nccl(const char* name) {
   if (Emulated()) {
-    Unsupported(
-        fmt::format("{} is not supported on emulated devices; run the test on a GPU", name));
+    NotEmulated(name);
   }
   return RealFunction(name);
 }

@@ -7,8 +7,9 @@ namespace gpurig::virt {
 const RuntimeCalls& AllRuntimeCalls() {
   static const RuntimeCalls* const all = [] {
     auto* calls = new RuntimeCalls;
-    for (const auto add : {AddDeviceCalls, AddPropertyCalls, AddStreamCalls, AddMemoryCalls,
-                           AddPoolCalls, AddCopyCalls, AddModuleCalls, AddKernelCalls}) {
+    for (const auto add :
+         {AddErrorCalls, AddDeviceCalls, AddPropertyCalls, AddStreamCalls, AddMemoryCalls,
+          AddPoolCalls, AddCopyCalls, AddModuleCalls, AddKernelCalls}) {
       add(*calls);
     }
     return calls;

@@ -15,6 +15,7 @@ struct RuntimeCalls {
 const RuntimeCalls& AllRuntimeCalls();
 
 // Each of the folder's files adds its own.
+void AddErrorCalls(RuntimeCalls& calls);
 void AddDeviceCalls(RuntimeCalls& calls);
 void AddPropertyCalls(RuntimeCalls& calls);
 void AddStreamCalls(RuntimeCalls& calls);
@@ -29,8 +30,7 @@ inline StreamPtr FindStream(cudaStream_t handle) {
   return TheMachine().streams.Find(ThisCaller(), handle);
 }
 
-// True while this thread asks the real runtime for an error's text, for which that probes the
-// driver.
-bool IsAskingForErrorText();
+// Of the runtime's error with that number.
+const char* ErrorText(int code);
 
 }  // namespace gpurig::virt

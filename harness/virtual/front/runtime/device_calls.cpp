@@ -4,24 +4,11 @@
 namespace gpurig::virt {
 namespace {
 
-thread_local bool asking_for_error_text = false;
-
 Contexts& TheContexts() { return TheMachine().contexts; }
 
 template <bool kClear>
 cudaError_t GetLastError() {
   return TheMachine().LastError(ThisCaller(), kClear);
-}
-
-// The name or the text of an error, as the current call asks.
-const char* RealErrorText(cudaError_t error) {
-  const auto real =
-      reinterpret_cast<decltype(&cudaGetErrorName)>(HiddenSymbol(ThisCaller().call->name));
-  if (real == nullptr) return "unrecognized error code";
-  asking_for_error_text = true;
-  const char* text = real(error);
-  asking_for_error_text = false;
-  return text;
 }
 
 cudaError_t GetDeviceCount(int* count) {
@@ -110,8 +97,6 @@ cudaChannelFormatDesc DescribeChannels(int x, int y, int z, int w, cudaChannelFo
 
 }  // namespace
 
-bool IsAskingForErrorText() { return asking_for_error_text; }
-
 void AddDeviceCalls(RuntimeCalls& calls) {
   Add(calls.modelled, {
                           BareHandler<GetLastError<true>>("cudaGetLastError"),
@@ -128,8 +113,6 @@ void AddDeviceCalls(RuntimeCalls& calls) {
                       });
   Add(calls.emulated,
       {
-          BareHandler<RealErrorText>("cudaGetErrorName"),
-          BareHandler<RealErrorText>("cudaGetErrorString"),
           BareHandler<DescribeChannels>("cudaCreateChannelDesc"),
           GPURIG_HANDLER(cudaInitDevice, InitWithFlags),
           GPURIG_HANDLER(cudaSetDeviceFlags, SetDeviceFlags),

@@ -15,8 +15,7 @@ Pools& ThePools() { return TheMachine().pools; }
 // For a kind of pool that only a real runtime has.
 Reply OnlyOnAGpu(std::string_view lack) {
   if (TheMachine().backend().HasRealRuntime()) return kUnknownPool;
-  Unsupported(std::string(ThisCaller().name()) + ": emulated devices have " + std::string(lack) +
-              "; run this on a GPU, or with --virtual=split");
+  NotEmulated(std::string(lack) + ", which " + std::string(ThisCaller().name()) + " asks for");
 }
 
 template <auto kGet>
@@ -42,7 +41,7 @@ Reply CreatePool(cudaMemPool_t* handle, const cudaMemPoolProps* properties) {
   if (on_device && !IsDevice(id)) return cudaErrorInvalidValue;
   if (type == cudaMemLocationTypeInvalid) return kUnknownPool;
   if (properties->allocType != cudaMemAllocationTypePinned)
-    return OnlyOnAGpu("no pools of managed memory");
+    return OnlyOnAGpu("pools of managed memory");
   const auto pool = std::make_shared<Pool>();
   pool->device = on_device ? id : CurrentDevice();
   pool->kind = on_device ? MemoryKind::kPool : MemoryKind::kPinned;
@@ -166,7 +165,7 @@ template <typename Call>
 Reply AtLocation(const cudaMemLocation* location, cudaMemAllocationType type, Call call) {
   if (location == nullptr) return cudaErrorInvalidValue;
   if (location->type != cudaMemLocationTypeDevice || type != cudaMemAllocationTypePinned) {
-    return OnlyOnAGpu("default pools only of device memory");
+    return OnlyOnAGpu("default pools of host or managed memory");
   }
   return call(location->id);
 }

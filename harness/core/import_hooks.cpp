@@ -1,4 +1,4 @@
-#include "gtest/import_hooks.h"
+#include "core/import_hooks.h"
 
 #include <dlfcn.h>
 #include <elf.h>
@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string>
 #include <string_view>
@@ -58,6 +59,12 @@ class LoadedObject {
     FindSlots(DT_RELA, DT_RELASZ, search);
   }
 
+  bool HasName(const char* name) const {
+    const std::size_t size = Value(DT_STRSZ);
+    return size != 0 &&
+           memmem(Table<char>(DT_STRTAB), size, name, std::strlen(name) + 1) != nullptr;
+  }
+
  private:
   std::uintptr_t Value(Elf64_Sxword tag) const {
     for (const Elf64_Dyn* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
@@ -100,6 +107,14 @@ void Protect(const Slot& slot, int protection, const char* name) {
   }
 }
 
+void Replace(const Search& search, const char* name, void* replacement) {
+  for (const Slot& slot : search.slots) {
+    Protect(slot, PROT_READ | PROT_WRITE, name);
+    *reinterpret_cast<void**>(slot.address) = replacement;
+    Protect(slot, PROT_READ, name);
+  }
+}
+
 }  // namespace
 
 void* FindImport(const char* name) {
@@ -123,11 +138,17 @@ void RedirectImport(const char* name, void* replacement) {
         return 0;
       },
       &search);
-  for (const Slot& slot : search.slots) {
-    Protect(slot, PROT_READ | PROT_WRITE, name);
-    *reinterpret_cast<void**>(slot.address) = replacement;
-    Protect(slot, PROT_READ, name);
-  }
+  Replace(search, name, replacement);
+}
+
+void RedirectImport(const dl_phdr_info& file, const char* name, void* replacement) {
+  Search search{name};
+  LoadedObject(file).FindSlots(search);
+  Replace(search, name, replacement);
+}
+
+bool HasDynamicName(const dl_phdr_info& file, const char* name) {
+  return LoadedObject(file).HasName(name);
 }
 
 }  // namespace gpurig
