@@ -20,7 +20,8 @@ if(TARGET gpurig_virtual)
   install(TARGETS gpurig_virtual LIBRARY DESTINATION lib)
   # In lib/ itself, ldconfig would take this stand-in for the machine's driver.
   install(TARGETS gpurig_virtual_driver LIBRARY DESTINATION lib/gpurig)
-  install(FILES "${gpurig_BINARY_DIR}/lib/gpurig/runtime_names.o" DESTINATION lib/gpurig)
+  install(FILES "${gpurig_BINARY_DIR}/lib/gpurig/runtime_names.o"
+                "${gpurig_BINARY_DIR}/lib/gpurig/libcuda.so" DESTINATION lib/gpurig)
 endif()
 
 # A set of its own, so that a project without NCCL can use the rest.

@@ -14,7 +14,8 @@ target_include_directories(gpurig_virtual_api SYSTEM INTERFACE ${CUDAToolkit_INC
 target_link_libraries(gpurig_virtual_api INTERFACE gpurig_core Threads::Threads ${CMAKE_DL_LIBS})
 
 include(base/exports.cmake)
-gpurig_write_exports("${CMAKE_CURRENT_BINARY_DIR}/generated/exports.h")
+gpurig_write_driver_names("${CMAKE_CURRENT_BINARY_DIR}/generated/driver_names.h" driver_symbols)
+gpurig_write_exports("${CMAKE_CURRENT_BINARY_DIR}/generated/exports.h" "${driver_symbols}")
 gpurig_write_static_runtime("${CMAKE_CURRENT_BINARY_DIR}/generated/static_runtime.h")
 
 add_executable(gpurig_list_errors base/list_errors.cpp)
@@ -37,12 +38,14 @@ function(gpurig_virtual_part name)
 endfunction()
 
 gpurig_virtual_part(gpurig_virtual_findings
-  SOURCES base/exports.cpp base/settings.cpp findings/channel.cpp findings/findings.cpp
-          findings/site.cpp)
+  SOURCES base/exports.cpp base/settings.cpp base/shared_file.cpp findings/channel.cpp
+          findings/findings.cpp findings/site.cpp)
 
 gpurig_virtual_part(gpurig_virtual_model
-  SOURCES model/allocation.cpp model/contexts.cpp model/host_thread.cpp model/kernels.cpp
-          model/machine.cpp model/memory.cpp model/modules.cpp model/pools.cpp
+  SOURCES model/address_space.cpp model/allocation.cpp model/capture_rules.cpp model/captures.cpp
+          model/contexts.cpp model/executable.cpp model/graph.cpp model/graph_memory.cpp
+          model/graphs.cpp model/host_thread.cpp model/kernels.cpp model/loaded_code.cpp
+          model/machine.cpp model/memory.cpp model/modules.cpp model/pools.cpp model/sharing.cpp
           model/stream_order.cpp model/streams.cpp model/transfer.cpp
   LIBRARIES gpurig_virtual_findings gpurig_ptx)
 
@@ -60,7 +63,8 @@ gpurig_virtual_part(gpurig_virtual_emulated
 
 set(split_sources
   backend/split/contexts.cpp backend/split/real.cpp backend/split/split_backend.cpp
-  front/split/context_calls.cpp front/split/copies.cpp front/split/managed.cpp
+  front/split/context_calls.cpp front/split/copies.cpp front/split/driver_calls.cpp
+  front/split/driver_contexts.cpp front/split/managed.cpp
   front/split/noting_calls.cpp front/split/ordinals.cpp front/split/pools.cpp
   front/split/real_runtime.cpp)
 if(NOT GPURIG_HAVE_SPLIT)
@@ -70,16 +74,36 @@ gpurig_virtual_part(gpurig_virtual_split SOURCES ${split_sources} LIBRARIES gpur
 target_compile_definitions(gpurig_virtual_split PRIVATE
                            GPURIG_RUNTIME_FOLDER="${CUDAToolkit_LIBRARY_DIR}")
 
+find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+gpurig_virtual_part(gpurig_virtual_libraries
+  SOURCES front/libraries/blas.cpp front/libraries/blas_matrices.cpp
+          front/libraries/blas_operands.cpp front/libraries/blas_rotations.cpp
+          front/libraries/blas_vectors.cpp front/libraries/handles.cpp
+  LIBRARIES gpurig_virtual_check Eigen3::Eigen)
+target_compile_definitions(gpurig_virtual_libraries PRIVATE EIGEN_MPL2_ONLY EIGEN_NO_DEBUG)
+
+gpurig_virtual_part(gpurig_virtual_calls
+  SOURCES front/calls.cpp "${CMAKE_CURRENT_BINARY_DIR}/generated/errors.h"
+          front/driver/aliases.cpp front/driver/context_calls.cpp front/driver/copy_calls.cpp
+          front/driver/entry_points.cpp front/driver/function_calls.cpp
+          front/driver/loading_calls.cpp front/driver/mapping_calls.cpp
+          front/driver/pointer_calls.cpp front/graphs/capture_calls.cpp
+          front/graphs/executable_calls.cpp front/graphs/graph_calls.cpp
+          front/graphs/node_calls.cpp front/graphs/node_work.cpp front/runtime/copy_calls.cpp
+          front/runtime/device_calls.cpp front/runtime/error_texts.cpp
+          front/runtime/kernel_calls.cpp front/runtime/managed_calls.cpp
+          front/runtime/memory_calls.cpp front/runtime/module_calls.cpp
+          front/runtime/pool_calls.cpp front/runtime/property_calls.cpp
+          front/runtime/sharing_calls.cpp front/runtime/stream_calls.cpp
+  LIBRARIES gpurig_virtual_model)
+target_link_libraries(gpurig_virtual_split PRIVATE gpurig_virtual_calls)
+
 gpurig_virtual_part(gpurig_virtual_front
-  SOURCES front/runtime/calls.cpp front/runtime/copy_calls.cpp front/runtime/device_calls.cpp
-          front/runtime/error_texts.cpp "${CMAKE_CURRENT_BINARY_DIR}/generated/errors.h"
-          front/runtime/kernel_calls.cpp front/runtime/memory_calls.cpp
-          front/runtime/module_calls.cpp front/runtime/pool_calls.cpp
-          front/runtime/property_calls.cpp front/runtime/stream_calls.cpp
-          interpose/aligned_new.cpp interpose/hooks.cpp interpose/process.cpp interpose/route.cpp
-          interpose/loading.cpp interpose/mapped_elf.cpp interpose/static_runtime.cpp
-          interpose/stubs.cpp interpose/threads.cpp
-  LIBRARIES gpurig_virtual_split gpurig_virtual_emulated gpurig_virtual_check)
+  SOURCES interpose/aligned_new.cpp interpose/hooks.cpp interpose/imports.cpp
+          interpose/loading.cpp interpose/mapped_elf.cpp interpose/process.cpp interpose/route.cpp
+          interpose/static_runtime.cpp interpose/stubs.cpp interpose/threads.cpp
+  LIBRARIES gpurig_virtual_calls gpurig_virtual_libraries gpurig_virtual_split
+            gpurig_virtual_emulated gpurig_virtual_check)
 target_compile_definitions(gpurig_virtual_front PRIVATE GPURIG_HAVE_NCCL=$<BOOL:${GPURIG_HAVE_NCCL}>)
 
 # GCC's libbacktrace gives findings their files and lines, and the names of unexported functions.
@@ -113,7 +137,7 @@ set_target_properties(gpurig_virtual PROPERTIES
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/interpose/exports.map")
 
 # What a process on emulated devices finds when it looks for the driver. It has no code: the driver's
-# functions are found in the preload, which refuses them. It must stay in a folder of its own, where
+# functions are found in the preload, which serves them. It must stay in a folder of its own, where
 # neither the loader nor ldconfig looks by default.
 add_library(gpurig_virtual_driver SHARED "${CMAKE_CURRENT_BINARY_DIR}/generated/empty.cpp")
 target_link_options(gpurig_virtual_driver PRIVATE LINKER:-F,libgpurig_virtual.so)
@@ -121,6 +145,10 @@ add_dependencies(gpurig_virtual gpurig_virtual_driver)
 set_target_properties(gpurig_virtual_driver PROPERTIES
   OUTPUT_NAME cuda SUFFIX .so.1 LIBRARY_OUTPUT_DIRECTORY "${gpurig_BINARY_DIR}/lib/gpurig"
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/..")
+
+# Some programs open it by this name.
+add_custom_command(TARGET gpurig_virtual_driver POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink libcuda.so.1 "${gpurig_BINARY_DIR}/lib/gpurig/libcuda.so")
 
 # The way out for a file that is stripped. It goes into users' programs, so it has none of our flags.
 add_library(gpurig_runtime_names OBJECT interpose/runtime_names.cpp)

@@ -73,7 +73,7 @@ def test_an_unsupported_call_is_not_run(gpurig):
     if "needs NCCL" in test["message"]:
         pytest.skip(test["message"])
     assert test["status"] == "not_run"
-    assert "ncclCommShrink is not supported" in test["message"]
+    assert "do not support ncclCommShrink" in test["message"]
 
 
 def test_ranks_from_the_launcher(gpurig):

@@ -66,7 +66,7 @@ def test_an_unsupported_instruction_counts_only_when_reached(gpurig):
 def test_going_round_the_preload_is_not_run(gpurig):
     run = report(gpurig, "dlsym")
     assert (run.code, run.stdout) == (4, "")
-    assert "entered with dlsym" in run.stderr
+    assert "real CUDA runtime with dlsym" in run.stderr
 
 
 @pytest.mark.slow

@@ -19,16 +19,31 @@ def declared(file):
     return {f"{match[1]}.{match[2]}": number for match, number in found if match}
 
 
-MISTAKES = declared("mistakes.cu")
-LEGAL_SUITES = {"OrderMultiDevice": "legal_order.cu", "CallsMultiDevice": "legal_calls.cu"}
+LEGAL_SUITES = {"OrderMultiDevice": "legal_order.cu", "CallsMultiDevice": "legal_calls.cu",
+                "DriverMultiDevice": "driver.cu", "GraphsMultiDevice": "graphs.cu",
+                "SharingMultiDevice": "sharing.cu", "BlasMultiDevice": "libraries.cu"}
+MISTAKES = {name: line for file in ["mistakes.cu", *LEGAL_SUITES.values()]
+            for name, line in declared(file).items() if name.startswith("Mistake")}
+# They are not built with a toolkit that lacks the driver's stub, or cuBLAS.
+OPTIONAL_SUITES = ["DriverMultiDevice", "BlasMultiDevice"]
 # An older toolkit lacks their calls.
 NEED_A_RECENT_TOOLKIT = {"CallsMultiDevice.PoolsByLocationAndBatchesOfCopies",
+                         "CallsMultiDevice.BatchesReadInStreamOrderAndPrefetchesAreRemembered",
+                         "CallsMultiDevice.ADevicesDefaultPoolOfManagedMemory",
                          "CallsMultiDevice.ACopyWithAttributesAndASpinningHostFunction"}
 
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    return Rig(tmp_path_factory.mktemp("cases")).run("--virtual=emulated", CASES).tests
+    rig = Rig(tmp_path_factory.mktemp("cases"))
+    return rig.run("--virtual=emulated", CASES, SUBJECTS / "virtual_features").tests
+
+
+def skip_unless_built(cases, name):
+    for suite in OPTIONAL_SUITES:
+        if (name == suite or name in declared(LEGAL_SUITES[suite])) and not any(
+                test.startswith(suite) for test in cases):
+            pytest.skip(f"the toolkit lacks what {LEGAL_SUITES[suite]} needs")
 
 
 def kinds(test):
@@ -37,6 +52,7 @@ def kinds(test):
 
 @pytest.mark.parametrize("name", MISTAKES)
 def test_a_mistake_fails_with_its_kind_of_finding(cases, name):
+    skip_unless_built(cases, name)
     kind = re.sub(r"(?<=.)([A-Z])", r"-\1", name.split(".")[1].split("_")[0]).lower()
     assert cases[name]["status"] == "failed"
     assert kinds(cases[name]) == {kind}
@@ -45,10 +61,11 @@ def test_a_mistake_fails_with_its_kind_of_finding(cases, name):
 
 @pytest.mark.parametrize("suite", LEGAL_SUITES)
 def test_legal_code_passes(cases, suite):
+    skip_unless_built(cases, suite)
     legal = {name: (test["status"], test["device_kind"], test["message"])
              for name, test in cases.items() if name.startswith(suite)}
     assert legal == dict.fromkeys(legal, ("passed", "emulated", ""))
-    assert declared(LEGAL_SUITES[suite]).keys() - legal.keys() <= NEED_A_RECENT_TOOLKIT
+    assert declared(LEGAL_SUITES[suite]).keys() - legal.keys() - MISTAKES.keys() <= NEED_A_RECENT_TOOLKIT
 
 
 @pytest.mark.parametrize("name, parts", [
@@ -71,8 +88,17 @@ def test_legal_code_passes(cases, suite):
     ("Race_OnAVariable", ["per_device on device 0"]),
     ("Race_StridesShareOneElement", ["bytes 2400 to 2403"]),
     ("Race_FreeWhileAnotherDeviceReads", ["cudaFree frees", "cudaStreamSynchronize"]),
+    ("Capture_Allocates", ["cudaMalloc is called while its thread captures", "begun in"]),
+    ("Capture_LeavesABranchUnjoined", ["unjoined: cudaMemsetAsync in"]),
+    ("Race_BetweenBranchesOfAGraph", ["a graph on device 0", "an edge between the two nodes"]),
+    ("BadAccess_ReplayAfterFree", ["replayed: in a graph", "free: cudaFree"]),
+    ("BadAccess_FreedWhileAnotherProcessHasIt", ["cudaFree frees", "cudaIpcCloseMemHandle"]),
+    ("ForeignStream_FunctionOfAnotherDevice", ["kernel add", "context, of device 0"]),
+    ("ForeignMemory_MappingIgnoresPeerAccess", ["give device 1 access with cuMemSetAccess"]),
+    ("ForeignMemory_BlasOperand", ["cublasSscal on device 0", "operand x"]),
 ])
 def test_a_finding_names_what_is_needed_to_mend_it(cases, name, parts):
+    skip_unless_built(cases, f"MistakeMultiDevice.{name}")
     message = cases[f"MistakeMultiDevice.{name}"]["message"]
     assert [part for part in parts if part not in message] == [], message
 
@@ -104,9 +130,10 @@ def test_planted_bugs_fail_and_their_corrections_pass(gpurig):
 
 def test_what_cannot_be_emulated_is_not_run_and_spoils_nothing(gpurig):
     run = gpurig.run("--virtual=emulated", SUBJECTS / "virtual_limits")
-    causes = {"Limits.Graph": "cudaStreamBeginCapture", "Limits.Driver": "private tables",
-              "Limits.OwnRuntime": "-cudart shared", "Limits.Cublas": "cublasCreate"}
-    assert len(run.tests) >= 6, run.text
+    causes = {"Limits.Texture": "cudaDestroyTextureObject", "Limits.Driver": "private tables",
+              "Limits.MachineCode": "load PTX instead",
+              "Limits.OwnRuntime": "-cudart shared", "Limits.Cublas": "cublasSgetrfBatched"}
+    assert len(run.tests) >= 5, run.text
     for name, test in run.tests.items():
         assert test["status"] == ("not_run" if name in causes else "passed"), name
         if name in causes:

@@ -18,7 +18,7 @@ def run_life(rig, pattern, *options):
     return rig.run("--virtual", "--jobs=1", "--filter", pattern, *options, LIFE)
 
 
-@pytest.mark.parametrize("later, status", [("Graph", "not_run"), ("ProvokesATrap", "passed")])
+@pytest.mark.parametrize("later, status", [("Texture", "not_run"), ("ProvokesATrap", "passed")])
 @pytest.mark.parametrize("earlier, code", [("Leaks", 1), ("Clean", 0)])
 def test_a_tear_down_is_not_lost_when_a_later_test_ends_the_process(
         gpurig, earlier, code, later, status):
@@ -41,8 +41,8 @@ def test_an_error_that_nobody_received_fails_its_test(gpurig):
 def test_what_a_child_does_goes_to_its_test(gpurig):
     run = run_life(gpurig, "Child.*")
     assert (run.errors, run.statuses) == ("", {
-        "Child.Races": "failed", "Child.RacesAfterExec": "failed", "Child.Graph": "not_run",
-        "Child.FailsBeforeAGraph": "failed", "Child.Innocent": "passed"})
+        "Child.Races": "failed", "Child.RacesAfterExec": "failed", "Child.Texture": "not_run",
+        "Child.FailsBeforeATexture": "failed", "Child.Innocent": "passed"})
     assert run.tests["Child.RacesAfterExec"]["message"].count("finding (race)") == 1
 
 
@@ -82,22 +82,22 @@ def test_entries_get_virtual_devices_and_findings(gpurig):
     write_build(
         gpurig, hidden("races", f"{LIFE} --gtest_filter=Inner.Races || true"),
         hidden("clean", f"{LIFE} --gtest_filter=Pool.Clean"), hidden("no_cuda", "true"),
-        hidden("graph", f"{LIFE} --gtest_filter=Pool.Graph"),
+        hidden("texture", f"{LIFE} --gtest_filter=Pool.Texture"),
         hidden("static", f"LD_LIBRARY_PATH=/none {SUBJECTS / 'virtual_program_static'} sum; true"),
         entry("unserved", f"env -i {LIFE} --gtest_filter=Seen.FailsOnADevice"))
     run = gpurig.run("--virtual", "build")
     assert {name: (test["status"], test["device_kind"]) for name, test in run.tests.items()} == {
         "races": ("failed", "emulated"), "clean": ("passed", "emulated"),
-        "no_cuda": ("passed", "none"), "graph": ("not_run", "none"),
-        "static": ("not_run", "none"), "unserved": ("not_run", "none")}
+        "no_cuda": ("passed", "none"), "texture": ("not_run", "none"),
+        "static": ("passed", "emulated"), "unserved": ("not_run", "none")}
 
 
 def test_unrun_tests_are_stated_plainly_and_can_be_gated(gpurig):
-    pattern = "Pool.Clean:Pool.Graph:Child.Graph"
+    pattern = "Pool.Clean:Pool.Texture:Child.Texture"
     run = gpurig.run("--virtual", "--filter", pattern, LIFE, env={"GITHUB_ACTIONS": "true"})
     assert run.code == 0 and "INCOMPLETE: 2 of 3 tests did not run" in run.stdout.splitlines()[-1]
     assert "::warning title=gpurig::2 of 3 tests did not run" in run.stdout
-    assert "  2 not run: cudaGraphCreate is not supported" in run.stdout
+    assert "  2 not run: emulated devices do not support cudaDestroyTextureObject" in run.stdout
     assert [run_life(gpurig, pattern, "--max-not-run", most).code for most in (2, 1)] == [0, 1]
 
     (gpurig.folder / "gpurig.toml").write_text('[[rule]]\nmatch = "Child.*"\nmay_not_run = true\n')

@@ -65,6 +65,11 @@ std::string_view BaseName(const Export& call) {
   return name;
 }
 
+std::string_view PlainName(const Export& call) {
+  const std::string_view name = BaseName(call);
+  return name.substr(0, name.rfind("_v"));
+}
+
 void* HiddenSymbol(const char* name) {
   void* symbol = dlsym(RTLD_NEXT, name);
   return symbol != nullptr ? symbol : SearchLoadedLibraries(name);

@@ -23,6 +23,9 @@ const Export* FindExport(const char* name);
 // Without the suffix of a per-thread-stream variant.
 std::string_view BaseName(const Export& call);
 
+// Also without a version, such as the _v2 of cuMemAlloc_v2.
+std::string_view PlainName(const Export& call);
+
 // The definition of `name` that the preload hides, or null.
 void* HiddenSymbol(const char* name);
 

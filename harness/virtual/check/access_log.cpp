@@ -24,6 +24,11 @@ struct StorageNotes : Notes {
   std::atomic<std::uint64_t> setter_changes = 0;
 };
 
+// A shadow knows a byte by one address, however many mappings it has.
+ByteRange Shifted(ByteRange range, std::uint64_t shift) {
+  return {range.begin + shift, range.end + shift};
+}
+
 StorageNotes& NotesOf(Allocation& allocation) {
   std::atomic<Notes*>& slot = allocation.storage->notes;
   Notes* notes = slot;
@@ -42,10 +47,14 @@ void AccessLog::Record(Allocation& allocation, const Step& step, Part part, Acce
   StorageNotes& notes = NotesOf(allocation);
   std::unique_lock lock(notes.mutex);
   if (kind == AccessKind::kAtomic || kind == AccessKind::kSignal) notes.NoteFlagSetter(*step.stamp);
-  const auto conflicts =
+  if (allocation.alias_shift != 0) bytes.Shift(allocation.alias_shift);
+  auto conflicts =
       notes.shadow.Record({step.stamp, part, kind}, past, std::move(bytes), step.settled);
   lock.unlock();
-  for (const Conflict& conflict : conflicts) on_conflict_(conflict, allocation);
+  for (Conflict& conflict : conflicts) {
+    conflict.bytes = Shifted(conflict.bytes, -allocation.alias_shift);
+    on_conflict_(conflict, allocation);
+  }
 }
 
 void AccessLog::MarkFreed(Allocation& allocation, const StampPtr& free) {
@@ -55,7 +64,7 @@ void AccessLog::MarkFreed(Allocation& allocation, const StampPtr& free) {
 }
 
 StampPtr AccessLog::FreeBefore(Allocation& allocation, const Step& step) {
-  if (!allocation.released) return nullptr;
+  if (!allocation.released && !allocation.of_graph) return nullptr;
   StorageNotes& notes = NotesOf(allocation);
   const std::lock_guard lock(notes.mutex);
   const StampPtr& free = notes.freed_by;
@@ -82,7 +91,7 @@ std::vector<Release> AccessLog::FindReleases(Allocation& allocation, const Step&
   StorageNotes& notes = NotesOf(allocation);
   std::vector<Release> found;
   const std::lock_guard lock(notes.mutex);
-  notes.shadow.FindReleases(range, step.clock, found);
+  notes.shadow.FindReleases(Shifted(range, allocation.alias_shift), step.clock, found);
   auto at = notes.live.lower_bound(range.begin - range.begin % ptx::PageMarks::kBytes);
   for (; at != notes.live.end() && at->first < range.end; ++at) {
     if (at->second.marks->Overlaps(range)) found.push_back(at->second.release);
@@ -101,7 +110,7 @@ bool AccessLog::HasOthersReleases(Allocation& allocation, const Step& step) {
   std::vector<Release> found;
   const std::lock_guard lock(notes.mutex);
   notes.NoteFlagSetter(*step.stamp);  // So that any other counts as a change.
-  notes.shadow.FindReleases(allocation.bytes(), with_own, found);
+  notes.shadow.FindReleases(Shifted(allocation.bytes(), allocation.alias_shift), with_own, found);
   return !found.empty() || std::ranges::any_of(notes.live, [&](const auto& entry) {
     return entry.second.release.setter != step.stamp;
   });

@@ -36,25 +36,26 @@ class ArgumentScan : public Rule {
     if (launch == nullptr || launch->arguments == nullptr) return;
     const auto sizes = machine_.kernels.SizesOfArguments(launch->kernel);
     std::optional<Reach> reach;
-    AnyPointer(*sizes, launch->arguments,
-               [&](std::uintptr_t word, std::size_t index, std::size_t at) {
-                 const AllocationPtr allocation =
-                     machine_.memory.FindLive(reinterpret_cast<const void*>(word));
-                 if (!allocation || allocation->device == caller.device) return false;
-                 if (!reach) reach = machine_.ReachOf(caller.device);
-                 if (reach->Allows(*allocation) ||
-                     EndsAnotherArgument(word, *reach, *sizes, launch->arguments)) {
-                   return false;
-                 }
-                 const bool whole = (*sizes)[index] == sizeof word;
-                 const std::string access =
-                     fmt::format("{}its argument {} points there",
-                                 whole ? "" : fmt::format("byte {} of ", at), index + 1);
-                 ReportFinding("foreign-memory",
-                               DescribeForeignAccess(machine_, launch->kernel, caller.site(),
-                                                     caller.device, *allocation, access));
-                 return true;
-               });
+    AnyPointer(
+        *sizes, launch->arguments, [&](std::uintptr_t word, std::size_t index, std::size_t at) {
+          const AllocationPtr allocation =
+              machine_.memory.FindLive(reinterpret_cast<const void*>(word));
+          if (!allocation || allocation->device == caller.device) return false;
+          if (!reach) reach = machine_.ReachOf(caller.context());
+          if (reach->Allows(*allocation) ||
+              EndsAnotherArgument(word, *reach, *sizes, launch->arguments)) {
+            return false;
+          }
+          const bool whole = (*sizes)[index] == sizeof word;
+          const std::string access =
+              fmt::format("{}its argument {} points there",
+                          whole ? "" : fmt::format("byte {} of ", at), index + 1);
+          ReportFinding(
+              "foreign-memory",
+              DescribeForeignAccess(machine_, "kernel " + machine_.kernels.NameOf(launch->kernel),
+                                    caller.site(), caller.device, *allocation, access));
+          return true;
+        });
   }
 
  private:

@@ -98,7 +98,8 @@ void Clock::Retire(HostTime retired) {
 void Clock::Place(Stamp& stamp) const {
   const StampPtr* before = nullptr;
   for (const auto& [entry, parts] : certain_) {
-    if (entry->continued_ || parts) continue;
+    // What the host does itself has no stream, and shares no timeline with one.
+    if (entry->continued_ || parts || !entry->stream != !stamp.stream) continue;
     if (entry->stream == stamp.stream || (before == nullptr && !entry->stream->gave_timeline)) {
       before = &entry;
     }

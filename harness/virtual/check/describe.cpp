@@ -20,7 +20,12 @@ std::string NameWithDevice(Kernels& kernels, const Stamp& stamp) {
   return fmt::format("{} on device {}", OperationName(kernels, stamp), stamp.stream->device);
 }
 
-const char* MissingWait(const Stamp& second) {
+const char* MissingWait(const Stamp& first, const Stamp& second) {
+  if (first.stream && second.stream && first.stream->of_graph && second.stream->of_graph &&
+      first.stream->site.id() == second.stream->site.id()) {
+    return "an edge between the two nodes. In a capture, record an event after the first and wait "
+           "for it before the second";
+  }
   if (second.stream == nullptr) {
     return "call cudaStreamSynchronize on the first operation's stream before the second";
   }
@@ -29,9 +34,13 @@ const char* MissingWait(const Stamp& second) {
 }
 
 std::string WayToReach(const Contexts& contexts, int device, const Allocation& allocation) {
-  if (!contexts.CanBePeers(device, allocation.device)) {
+  if (device != allocation.device && !contexts.CanBePeers(device, allocation.device)) {
     return "copy the data, since these devices cannot be peers";
   }
+  if (allocation.kind == MemoryKind::kMapped) {
+    return fmt::format("give device {} access with cuMemSetAccess", device);
+  }
+  if (allocation.of_graph) return "list this device in the allocation node's accessDescs";
   if (allocation.kind == MemoryKind::kPool) {
     return "open the pool with cudaMemPoolSetAccess; peer access does not cover pools";
   }
@@ -42,6 +51,10 @@ std::string WayToReach(const Contexts& contexts, int device, const Allocation& a
 }  // namespace
 
 std::string DescribeStream(const StreamLabel& stream) {
+  if (stream.of_graph) {
+    return fmt::format("a graph on device {}, instantiated in {}", stream.device,
+                       stream.site.Describe());
+  }
   if (stream.handle == cudaStreamLegacy || stream.handle == cudaStreamPerThread) {
     return fmt::format("the {} stream of device {}",
                        stream.handle == cudaStreamPerThread ? "per-thread" : "default",
@@ -51,8 +64,9 @@ std::string DescribeStream(const StreamLabel& stream) {
 }
 
 std::string DescribeAllocation(const Allocation& allocation) {
-  constexpr const char* kKinds[] = {"memory",         "pool memory",        "variables",
-                                    "managed memory", "pinned host memory", "host memory"};
+  constexpr const char* kKinds[] = {"memory",     "pool memory",    "mapped memory",
+                                    "variables",  "managed memory", "pinned host memory",
+                                    "host memory"};
   if (allocation.variable != nullptr) {
     return fmt::format(
         "the {} of variable {}{}", Counted(allocation.size, "byte"), Demangle(allocation.variable),
@@ -61,6 +75,8 @@ std::string DescribeAllocation(const Allocation& allocation) {
   const char* origin = "allocated";
   if (allocation.kind == MemoryKind::kVariable) origin = "looked up";
   if (allocation.kind == MemoryKind::kRegistered) origin = "registered";
+  if (allocation.kind == MemoryKind::kMapped) origin = "mapped";
+  if (allocation.imported) origin = "opened";
   return fmt::format(
       "{} of {}{}, {} in {}", Counted(allocation.size, "byte"),
       allocation.on_one_device() ? fmt::format("device {}'s ", allocation.device) : "",
@@ -85,20 +101,23 @@ std::string DescribeRace(Kernels& kernels, const Conflict& race, const Allocatio
       NameWithDevice(kernels, *race.first.stamp), NameWithDevice(kernels, *race.second.stamp),
       race.bytes.begin - allocation.base, race.bytes.end - 1 - allocation.base,
       DescribeAllocation(allocation), DescribeAccess(kernels, race.first),
-      DescribeAccess(kernels, race.second), MissingWait(*race.second.stamp));
+      DescribeAccess(kernels, race.second), MissingWait(*race.first.stamp, *race.second.stamp));
 }
 
-std::string DescribeForeignAccess(Machine& machine, const void* kernel, const Site& launch,
+std::string DescribeForeignAccess(Machine& machine, std::string_view operation, const Site& launch,
                                   int device, const Allocation& allocation,
                                   std::string_view access) {
-  const bool pool = allocation.kind == MemoryKind::kPool;
+  const char* lack = allocation.kind == MemoryKind::kPool ? "access to its pool" : "peer access";
+  if (allocation.kind == MemoryKind::kMapped) lack = "access to its mapping";
+  const std::string way = WayToReach(machine.contexts, device, allocation);
   return fmt::format(
-      "kernel {0} on device {1} touches the memory of device {2} without {3}\n"
-      "  access: {4}\n  launch: {5}\n  memory: {6}\n"
-      "  Launch it while device {2} is current, or {7}.",
-      machine.kernels.NameOf(kernel), device, allocation.device,
-      pool ? "access to its pool" : "peer access", access, launch.Describe(),
-      DescribeAllocation(allocation), WayToReach(machine.contexts, device, allocation));
+      "{0} on device {1} touches the memory of device {2} without {3}\n"
+      "  access: {4}\n  launch: {5}\n  memory: {6}\n  {7}.",
+      operation, device, allocation.device, lack, access, launch.Describe(),
+      DescribeAllocation(allocation),
+      device == allocation.device
+          ? "First " + way
+          : fmt::format("Launch it while device {} is current, or {}", allocation.device, way));
 }
 
 }  // namespace gpurig::virt

@@ -23,9 +23,9 @@ std::string DescribeOperation(const Stamp& stamp);
 
 std::string DescribeRace(Kernels& kernels, const Conflict& race, const Allocation& allocation);
 
-// For a kernel on `device` that may not reach `allocation`. `access` says how it got there, such as
-// "its argument 2 points there".
-std::string DescribeForeignAccess(Machine& machine, const void* kernel, const Site& launch,
+// For an operation on `device` that may not reach `allocation`. `access` says how it got there,
+// such as "its argument 2 points there".
+std::string DescribeForeignAccess(Machine& machine, std::string_view operation, const Site& launch,
                                   int device, const Allocation& allocation,
                                   std::string_view access);
 

@@ -18,6 +18,7 @@ class DeviceRules : public Rule {
     }
     const auto* launch = std::get_if<LaunchCommand>(&command.action);
     if (launch == nullptr) return cudaSuccess;
+    if (const cudaError_t error = CheckFunction(caller, *launch)) return error;
     if (const cudaError_t error = CheckStream(caller, stream, *launch)) return error;
     return CheckSharedMemory(caller, *launch);
   }
@@ -37,7 +38,16 @@ class DeviceRules : public Rule {
 
  private:
   static cudaError_t CheckRecord(const Caller& caller, const Stream& stream, const Event& event) {
-    if (event.device == stream.device()) return cudaSuccess;
+    if (event.context == stream.context()) return cudaSuccess;
+    if (event.device == stream.device()) {
+      ReportFinding("foreign-event",
+                    fmt::format("{} records an event in a stream of another context of its device\n"
+                                "  call: {}\n  event: created in {}\n  stream: {}\n"
+                                "  The call fails. Create both while the same context is current.",
+                                caller.name(), caller.site().Describe(), event.site.Describe(),
+                                DescribeStream(*stream.label)));
+      return cudaErrorInvalidResourceHandle;
+    }
     ReportFinding(
         "foreign-event",
         fmt::format("{0} records an event of device {1} in a stream of device {2}\n"
@@ -49,8 +59,32 @@ class DeviceRules : public Rule {
     return cudaErrorInvalidResourceHandle;
   }
 
+  cudaError_t CheckFunction(const Caller& caller, const LaunchCommand& launch) {
+    const auto binding = machine_.kernels.BindingOf(launch.kernel);
+    if (!binding || binding->context == caller.context()) return cudaSuccess;
+    ReportFinding(
+        "foreign-stream",
+        fmt::format("kernel {} is launched in a context of device {}, but its CUfunction belongs "
+                    "to another context, of device {}\n  launch: {}\n  function: looked up in {}\n"
+                    "  The launch fails. Load the module once for each context, or use a CUkernel "
+                    "from cuLibraryGetKernel, which belongs to none.",
+                    machine_.kernels.NameOf(launch.kernel), caller.device,
+                    DeviceOf(binding->context), caller.site().Describe(),
+                    binding->site.Describe()));
+    return cudaErrorInvalidResourceHandle;
+  }
+
   cudaError_t CheckStream(const Caller& caller, const Stream& stream, const LaunchCommand& launch) {
-    if (stream.device() == caller.device) return cudaSuccess;
+    if (stream.context() == caller.context()) return cudaSuccess;
+    if (stream.device() == caller.device) {
+      ReportFinding("foreign-stream",
+                    fmt::format("kernel {} is launched into a stream of another context of its "
+                                "device\n  launch: {}\n  stream: {}\n"
+                                "  The launch fails. Make the stream's context current first.",
+                                machine_.kernels.NameOf(launch.kernel), caller.site().Describe(),
+                                DescribeStream(*stream.label)));
+      return cudaErrorInvalidResourceHandle;
+    }
     ReportFinding(
         "foreign-stream",
         fmt::format("kernel {0} is launched into a stream of device {1} while device {2} "
@@ -64,7 +98,9 @@ class DeviceRules : public Rule {
 
   cudaError_t CheckSharedMemory(const Caller& caller, const LaunchCommand& launch) {
     const std::size_t bytes = launch.shared_bytes;
-    if (bytes == 0) return cudaSuccess;
+    // A real driver keeps the limits that are set through its own API.
+    if (bytes == 0 || (caller.in_driver() && machine_.backend().HasRealRuntime()))
+      return cudaSuccess;
     Kernels& kernels = machine_.kernels;
     const std::size_t allowed = kernels.DynamicSharedLimit(launch.kernel, caller.device);
     if (bytes <= allowed) return cudaSuccess;

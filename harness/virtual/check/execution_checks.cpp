@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <mutex>
 #include <set>
 
@@ -72,8 +73,10 @@ class ExecutionChecks : public ExecutionObserver {
 
   void BeforeRun(Operation& operation) override {
     const Step& step = StepOf(operation);
-    // A host function can tell other threads that its stream has got this far.
-    if (std::holds_alternative<HostFunctionCommand>(operation.command->action)) {
+    // A host function can tell other threads that its stream has got this far, and so can an
+    // event that another process has.
+    if (std::holds_alternative<HostFunctionCommand>(operation.command->action) ||
+        std::holds_alternative<RemoteCommand>(operation.command->action)) {
       ordering_.Announce(step.clock);
       return;
     }
@@ -91,8 +94,41 @@ class ExecutionChecks : public ExecutionObserver {
     step.stamp->name = caller.name();
     step.stamp->site = caller.site();
     ordering_.RunOnHost(ClockOf(caller.thread()), step);
+    // The bytes of a mapping live on.
+    const bool names_bytes = !allocation.from_kernel && allocation.kind != MemoryKind::kMapped;
     Access(step, allocation, AccessKind::kFree,
-           allocation.from_kernel ? ByteSet() : ByteSet(allocation.bytes()));
+           names_bytes ? ByteSet(allocation.bytes()) : ByteSet());
+    // The thread's next launch of the graph allocates the same bytes again.
+    if (allocation.of_graph) {
+      ordering_.Start(step);
+      ordering_.Wait(ClockOf(caller.thread()), std::array<const Step*, 1>{&step}, true,
+                     HasOneThread());
+    }
+  }
+
+  // The other process may have waited for anything that ours has let be known.
+  void OnRemoteRecord(Operation& operation) override {
+    ordering_.Follow(StepOf(operation), ordering_.WhatTheHostMayKnow());
+  }
+
+  void OnBadOperand(const Operation& operation, std::string_view role, ByteRange bytes,
+                    const Allocation* allocation) override {
+    const Stamp& stamp = *StepOf(operation).stamp;
+    const Reach& reach = std::get<RoutineCommand>(operation.command->action).reach;
+    const std::string access = fmt::format("its operand {} takes {} from {:#x}", role,
+                                           Counted(bytes.end - bytes.begin, "byte"), bytes.begin);
+    if (allocation != nullptr && !reach.Allows(*allocation)) {
+      ReportFinding("foreign-memory", DescribeForeignAccess(machine_, NameOf(stamp), stamp.site,
+                                                            reach.device, *allocation, access));
+      return;
+    }
+    ReportFinding(
+        "bad-access",
+        fmt::format("{} on device {}: {}, which {}\n{}", NameOf(stamp), reach.device, access,
+                    allocation != nullptr
+                        ? "it may not all use\n  memory: " + DescribeAllocation(*allocation)
+                        : "is not memory that a device can reach",
+                    DescribeOperation(stamp)));
   }
 
   void OnThreadsMeet(HostThread& from, HostThread& to) override {
@@ -118,12 +154,13 @@ class ExecutionChecks : public ExecutionObserver {
     const Reach& reach = std::get<LaunchCommand>(operation.command->action).bound.reach;
     Allocation* allocation = fault.region.id != 0 ? &AllocationOf(fault.region) : nullptr;
     if (fault.kind == Kind::kForeign && allocation != nullptr) {
-      ReportFinding("foreign-memory", DescribeForeignAccess(machine_, stamp.kernel, stamp.site,
+      ReportFinding("foreign-memory", DescribeForeignAccess(machine_, NameOf(stamp), stamp.site,
                                                             reach.device, *allocation, fault.text));
       return {};
     }
     std::string text = fmt::format("{} on device {}: {}\n  launch: {}", NameOf(stamp), reach.device,
                                    fault.text, stamp.site.Describe());
+    if (stamp.stream->of_graph) text += "\n  replayed: in " + DescribeStream(*stamp.stream);
     // A trap and a failed assert are the program's own way to fail, and a test may provoke them.
     if (fault.kind == Kind::kTrap || fault.kind == Kind::kAssert) {
       const std::string_view first_assert = Split(result.assert_output, '\n').front();
@@ -134,7 +171,9 @@ class ExecutionChecks : public ExecutionObserver {
       if (const StampPtr free = AccessLog::FreeBefore(*allocation, step)) {
         text += fmt::format("\n  free: {} in {}", NameOf(*free), free->site.Describe());
       } else if (fault.write && !reach.AllowsWrites(*allocation)) {
-        text += "\n  Open the pool to this device with cudaMemAccessFlagsProtReadWrite.";
+        text += allocation->kind == MemoryKind::kMapped
+                    ? "\n  Give this device CU_MEM_ACCESS_FLAGS_PROT_READWRITE with cuMemSetAccess."
+                    : "\n  Open the pool to this device with cudaMemAccessFlagsProtReadWrite.";
       }
     }
     ReportFinding("bad-access", text);
@@ -144,8 +183,23 @@ class ExecutionChecks : public ExecutionObserver {
  private:
   std::string NameOf(const Stamp& stamp) { return OperationName(machine_.kernels, stamp); }
 
+  void CheckOtherProcesses(const Stamp& free, const Allocation& allocation) {
+    const auto& file = allocation.storage->file;
+    if (!file || !file->OtherUser()) return;
+    ReportFinding("bad-access",
+                  fmt::format("{} frees memory that another process still has open\n  memory: {}\n"
+                              "{}\n  Wait until that process has called {}.",
+                              NameOf(free), DescribeAllocation(allocation), DescribeOperation(free),
+                              allocation.pool ? "cudaFreeAsync, and its stream has got that far"
+                                              : "cudaIpcCloseMemHandle"));
+  }
+
   void Access(const Step& step, Allocation& allocation, AccessKind kind, ByteSet bytes) {
-    if (const StampPtr free = AccessLog::FreeBefore(allocation, step)) {
+    if (kind == AccessKind::kAllocate && allocation.of_graph) AccessLog::MarkFreed(allocation, {});
+    if (kind == AccessKind::kFree) CheckOtherProcesses(*step.stamp, allocation);
+    // The notes of mapped memory may tell of the end of another mapping.
+    const bool unmaps = kind == AccessKind::kFree && allocation.kind == MemoryKind::kMapped;
+    if (const StampPtr free = unmaps ? nullptr : AccessLog::FreeBefore(allocation, step)) {
       ReportFinding("bad-access",
                     fmt::format("{0} {1} memory that was freed\n  memory: {2}\n  use: {0}\n{3}\n"
                                 "  free: {4}\n{5}",

@@ -1,6 +1,7 @@
 // How a function comes to serve an export, and what all such functions share.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <new>
@@ -44,7 +45,8 @@ inline void Add(Handlers& to, const Handlers& more) {
   to.insert(to.end(), more.begin(), more.end());
 }
 
-// The function of `handlers` that serves `call`, or null.
+// The function of `handlers` that serves `call`, or null. A call of the driver is also served by
+// the handler of a runtime call that takes the same arguments.
 void* FindHandler(const Handlers& handlers, const Export& call);
 
 // What a handler says of a call: its result, or that the model cannot judge it.
@@ -68,7 +70,10 @@ class Reply {
   bool unknown_ = false;
 };
 
-// Gives a handler the behaviour that all runtime calls share.
+// The two APIs number their errors alike, but for the few that only the runtime has.
+cudaError_t AsDriverError(const Caller& caller, cudaError_t error);
+
+// Gives a handler the behaviour that all calls of the runtime and the driver share.
 template <auto kFunction, typename... Args>
 cudaError_t Guarded(Args... args) {
   const LibraryScope scope;
@@ -84,19 +89,22 @@ cudaError_t Guarded(Args... args) {
   if (reply.unknown() && machine.backend().HasRealRuntime()) {
     reply = reinterpret_cast<cudaError_t (*)(Args...)>(RealRuntimeFunction(*caller.call))(args...);
   }
-  return machine.Raise(caller, reply.error());
+  const cudaError_t error = machine.Raise(caller, reply.error());
+  return caller.in_driver() ? AsDriverError(caller, error) : error;
 }
 
-// Fails to compile unless the function fits the declaration in CUDA's header.
-template <typename Declared, auto kFunction>
-Handler MakeHandler(std::string_view name) {
-  Declared* guarded = &Guarded<kFunction>;
-  return {name, reinterpret_cast<void*>(guarded)};
+// For a call that not every toolkit's header declares with this name and these types.
+template <auto kFunction>
+Handler Serve(std::string_view name) {
+  const auto guarded = []<typename Result, typename... Args>(Result (*)(Args...)) {
+    return &Guarded<kFunction, Args...>;
+  };
+  return {name, reinterpret_cast<void*>(guarded(kFunction))};
 }
 
 // The type of a handler for a call of this type.
-template <typename Result, typename... Args>
-auto HandlerType(cudaError_t (*)(Args...)) -> Result (*)(Args...);
+template <typename Result, typename Status, typename... Args>
+auto HandlerType(Status (*)(Args...)) -> Result (*)(Args...);
 
 // For the calls that keep no error state or return something other than an error.
 template <auto kFunction>
@@ -125,14 +133,15 @@ cudaError_t AcceptHint(Args... /*ignored*/) {
 }
 
 inline int CurrentDevice() { return ThisCaller().device; }
+inline ContextId CurrentContext() { return ThisCaller().context(); }
 inline bool IsDevice(int ordinal) { return TheMachine().contexts.IsDevice(ordinal); }
 
 }  // namespace gpurig::virt
 
-#define GPURIG_HANDLER_OF(Result, name, call, ...)                                                 \
-  ::gpurig::virt::MakeHandler<decltype(::call),                                                    \
-                              static_cast<decltype(::gpurig::virt::HandlerType<Result>(&::call))>( \
-                                  __VA_ARGS__)>(name)
+// Fails to compile unless the function fits the declaration in CUDA's header.
+#define GPURIG_HANDLER_OF(Result, name, call, ...)                                           \
+  ::gpurig::virt::Serve<static_cast<decltype(::gpurig::virt::HandlerType<Result>(&::call))>( \
+      __VA_ARGS__)>(name)
 
 // For a function that returns a cudaError_t, and for one that returns a Reply.
 #define GPURIG_HANDLER(call, ...) \

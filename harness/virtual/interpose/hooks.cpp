@@ -27,6 +27,9 @@ ssize_t WriteResultLine(std::string_view line) {
 #if GPURIG_HAVE_NCCL
   if (line.starts_with("event=TestEnd")) nccl::AbandonOpenGroup();
 #endif
+  if (line.starts_with("event=TestEnd") && ActiveObserver() != nullptr) {
+    TheMachine().captures.AbandonAll();
+  }
   if (line.starts_with("event=TestEnd") || line.starts_with("event=TestCaseEnd") ||
       line.starts_with("event=TestProgramEnd")) {
     const cudaError_t sticky = DrainDevices();

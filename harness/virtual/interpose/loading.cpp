@@ -15,6 +15,7 @@
 #include "core/protocol.h"
 #include "virtual/base/library_scope.h"
 #include "virtual/findings/channel.h"
+#include "virtual/interpose/imports.h"
 #include "virtual/interpose/static_runtime.h"
 
 namespace gpurig::virt {
@@ -28,6 +29,7 @@ void OnLoaded(const dl_phdr_info& file) {
   if (IsNvidiaLibrary(path.substr(path.rfind('/') + 1))) return;
   if (HasDynamicName(file, "libcuda.so.1")) ConfirmServing();
   RedirectStaticRuntime(file);
+  if (path != OwnPath()) RedirectLibraryCalls(file);
 }
 
 // A program that is built for gprof has a __gmon_start__ of its own. The loader lists it first.

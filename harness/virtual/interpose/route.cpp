@@ -1,54 +1,29 @@
-// Which function serves each export.
+#include "virtual/interpose/route.h"
+
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <memory>
 
 #include "virtual/base/immortal.h"
 #include "virtual/findings/findings.h"
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 #include "virtual/front/split/real_runtime.h"
+#include "virtual/interpose/imports.h"
 #include "virtual/interpose/process.h"
 #include "virtual/interpose/static_runtime.h"
 
 namespace gpurig::virt {
 namespace {
 
-Need NeedOf(std::string_view name) {
-  constexpr std::string_view kLocal[] = {
-      "cudaCreateChannelDesc", "cudaGetErrorName",      "cudaGetErrorString",  "cudaGetLastError",
-      "cudaPeekAtLastError",   "cudaRuntimeGetVersion", "cudaDriverGetVersion"};
-  constexpr std::string_view kNoContext[] = {"cudaChooseDevice",
-                                             "cudaDeviceCanAccessPeer",
-                                             "cudaDeviceGetAttribute",
-                                             "cudaDeviceGetByPCIBusId",
-                                             "cudaDeviceGetP2PAttribute",
-                                             "cudaDeviceGetPCIBusId",
-                                             "cudaDeviceReset",
-                                             "cudaGetDevice",
-                                             "cudaGetDeviceCount",
-                                             "cudaGetDeviceFlags",
-                                             "cudaInitDevice",
-                                             "cudaPointerGetAttributes",
-                                             "cudaSetDevice",
-                                             "cudaSetDeviceFlags"};
-  if (name.starts_with("__cuda")) {
-    return name == "__cudaLaunchKernel" ? Need::kContext : Need::kNothing;
-  }
-  if (std::ranges::count(kLocal, name) != 0) return Need::kNothing;
-  if (std::ranges::count(kNoContext, name) != 0 || name.starts_with("cudaGetDeviceProperties")) {
-    return Need::kDriver;
-  }
-  return Need::kContext;
-}
-
 // Filled in on an export's first call. Threads that race to do so store the same values.
 struct Route {
   std::atomic<bool> ready;
   std::atomic<void*> fixed;  // Null if it is chosen at each call.
   std::atomic<Need> need;
+  std::atomic<bool> served;
+  std::atomic<void*> real_driver;  // On split devices, for the calls that are not the program's.
 };
 
 struct Routes {
@@ -61,15 +36,7 @@ int NoDriver() { return cudaErrorStubLibrary; }
 void* HiddenFunction(const Export& call) {
   if (void* function = HiddenSymbol(call.name)) return function;
   if (call.family == Export::Family::kDriver) return reinterpret_cast<void*>(&NoDriver);
-  fmt::print(stderr, "gpurig: {} was called, but no loaded library defines it\n", call.name);
-  _exit(127);
-}
-
-// cuBLAS looks for the driver as it is loaded, and the real runtime does before it gives an error's
-// text. Both carry on without one.
-bool IsDriverProbe(const Export& call) {
-  if (call.family != Export::Family::kDriver) return false;
-  return Site::Capture().PassesThrough("/ld-linux");
+  ExitForMissingFunction(call);
 }
 
 // A real runtime asks the driver for its private tables, which we never imitate.
@@ -88,43 +55,64 @@ bool IsDriverProbe(const Export& call) {
   NotEmulated("code that needs the driver's private tables, as NVIDIA's libraries do");
 }
 
-[[noreturn]] void RefuseCall(const Export& call) {
-  if (call.family == Export::Family::kDriver) RefuseRealRuntime(Site::Capture());
-  NotEmulated(BaseName(call));
+// cuBLAS asks for those tables as it is loaded, and NVRTC as it compiles. They carry on without.
+void* RefuseCall(const Export& call) {
+  if (BaseName(call) != "cuGetExportTable") NotEmulated(BaseName(call));
+  const Site site = Site::Capture();
+  for (const char* file : {"/ld-linux", "/libnvrtc", "/libnvJitLink"}) {
+    if (site.PassesThrough(file)) return reinterpret_cast<void*>(&NoDriver);
+  }
+  RefuseRealRuntime(site);
 }
 
 void Prepare(const Export& call, Route& route) {
   const Kind kind = GetSettings().kind;
-  if (kind == Kind::kOff || (kind == Kind::kSplit && call.family == Export::Family::kDriver)) {
+  const bool split_driver = kind == Kind::kSplit && call.family == Export::Family::kDriver;
+  if (kind == Kind::kOff) {
     route.fixed = HiddenFunction(call);
   } else {
-    void* handler = FindHandler(AllRuntimeCalls().modelled, call);
+    void* handler = FindHandler(AllCalls().modelled, call);
     if (handler == nullptr && kind == Kind::kEmulated)
-      handler = FindHandler(AllRuntimeCalls().emulated, call);
+      handler = FindHandler(AllCalls().emulated, call);
+    if (split_driver) route.real_driver = HiddenFunction(call);
+    route.served = !split_driver || IsServedOnSplitDevices(call);
     route.fixed = handler;
-    if (call.family != Export::Family::kDriver) route.need = NeedOf(BaseName(call));
+    route.need = NeedOf(call);
   }
   route.ready = true;
 }
 
 }  // namespace
 
+bool IsServedOnSplitDevices(const Export& call) {
+  return call.family == Export::Family::kDriver &&
+         (FindHandler(AllCalls().modelled, call) != nullptr || split::HasWrapper(call));
+}
+
+void ExitForMissingFunction(const Export& call) {
+  fmt::print(stderr, "gpurig: {} was called, but no loaded library defines it\n", call.name);
+  _exit(127);
+}
+
 void* RealRuntimeFunction(const Export& call) { return split::Forward(call); }
 
 // Called by the stubs.
-extern "C" [[gnu::used]] void* gpurig_route(unsigned index) {
+extern "C" [[gnu::used]] void* gpurig_route(unsigned index, void* /*first*/, void* /*second*/,
+                                            const void* return_address) {
   const LibraryScope scope;
   const Export& call = ExportAt(index);
   Route& route = Immortal<Routes>().all[index];
   if (!route.ready) Prepare(call, route);
+  // NVIDIA's libraries have their own runtimes, which know of one device.
+  if (void* real = route.real_driver) {
+    if (!route.served || IsNvidiaCode(return_address)) return real;
+    split::FollowFirstContext();
+  }
   const Need need = route.need;
-  // The split back end calls the driver in the middle of a runtime call.
-  if (call.family != Export::Family::kDriver) ThisCaller().Enter(call, need);
+  ThisCaller().Enter(call, need);
   if (need != Need::kNothing) StartCuda();
   if (void* fixed = route.fixed) return fixed;
-  if (GetSettings().kind == Kind::kSplit) return split::Forward(call);
-  if (IsDriverProbe(call)) return reinterpret_cast<void*>(&NoDriver);
-  RefuseCall(call);
+  return GetSettings().kind == Kind::kSplit ? split::Forward(call) : RefuseCall(call);
 }
 
 }  // namespace gpurig::virt

@@ -21,6 +21,8 @@ gpurig_enter:
   .irp n, 0, 1, 2, 3, 4, 5, 6, 7
   movups %xmm\n, 16*\n(%rsp)
   .endr
+  mov 184(%rsp), %rcx
+  mov %rsi, %rdx
   mov %rdi, %rsi
   mov %r11, %rdi
   call *%r10
@@ -43,7 +45,7 @@ gpurig_enter:
 // is how to find one.
 asm(".pushsection .text\n .balign 32\n .hidden gpurig_stubs\ngpurig_stubs:\n .popsection");
 #define GPURIG_DEFINE(index, name, family) \
-  GPURIG_STUB("globl", name, "mov $" #index ", %r11d", gpurig_route)
+  GPURIG_STUB("globl", #name, "mov $" #index ", %r11d", gpurig_route)
 GPURIG_EXPORTS(GPURIG_DEFINE)
 
 extern "C" [[gnu::visibility("hidden")]] char gpurig_stubs[][32];

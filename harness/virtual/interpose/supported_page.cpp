@@ -5,8 +5,9 @@
 #include <string>
 #include <string_view>
 
+#include "virtual/front/calls.h"
+#include "virtual/front/libraries/libraries.h"
 #include "virtual/front/nccl/supported.h"
-#include "virtual/front/runtime/calls.h"
 #include "virtual/ptx/module.h"
 
 namespace gpurig::virt {
@@ -29,17 +30,17 @@ void PrintSection(std::string_view title, std::string_view about, const Names& n
 }
 
 void PrintPage() {
-  const auto& [modelled, emulated] = AllRuntimeCalls();
+  const auto& [modelled, emulated] = AllCalls();
   std::set<std::string_view> served;
   std::set<std::string_view> refused;
-  std::set<std::string_view> libraries;
+  std::set<std::string_view> driver;
   for (std::size_t i = 0; i < ExportCount(); ++i) {
     const Export& call = ExportAt(i);
     const std::string_view name = BaseName(call);
-    if (call.family == Export::Family::kLibrary) libraries.insert(name);
-    if (call.family != Export::Family::kRuntime || name.starts_with("__")) continue;
     const bool handled =
         FindHandler(emulated, call) != nullptr || FindHandler(modelled, call) != nullptr;
+    if (call.family == Export::Family::kDriver && handled) driver.insert(PlainName(call));
+    if (call.family != Export::Family::kRuntime || name.starts_with("__")) continue;
     (handled ? served : refused).insert(name);
   }
   fmt::print(
@@ -50,6 +51,13 @@ void PrintPage() {
       CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
   PrintSection("Runtime calls", "Also in programs built with `--default-stream per-thread`.",
                served);
+  PrintSection("Driver calls",
+               "In their per-thread forms too, and in each version that CUDA 12 or 13 uses.",
+               driver);
+  PrintSection("cuBLAS routines",
+               "Also the forms that end in `_64`. The handles of the other libraries can be made, "
+               "given a\nstream or a mode, and destroyed.",
+               SupportedRoutines());
   PrintSection("PTX instructions",
                "By base opcode. An unsupported form matters only when a thread reaches it.",
                ptx::SupportedOpcodes());
@@ -58,10 +66,6 @@ void PrintPage() {
 #if GPURIG_HAVE_NCCL
   PrintSection("NCCL calls", "Served by a stand-in for the library.", SupportedNcclCalls());
 #endif
-  PrintSection("Unsupported libraries",
-               "A program may link these libraries and the driver. It stops at a driver call, or "
-               "at one of these:",
-               libraries);
   PrintSection("Unsupported runtime calls", "Split devices pass these to the real runtime.",
                refused);
 }

@@ -14,9 +14,14 @@
 namespace gpurig::virt {
 
 struct Advice {
-  int preferred = 0;
-  int prefetched = 0;
+  static constexpr int kNotGiven = cudaInvalidDeviceId - 1;
+
+  // A device, cudaCpuDeviceId or kNotGiven.
+  int preferred = kNotGiven;
+  int prefetched = kNotGiven;
   DeviceSet accessed_by = 0;
+  bool accessed_by_host = false;
+  bool read_mostly = false;
 };
 
 class AdviceMap {
@@ -41,6 +46,8 @@ class AdviceMap {
       if (advice.preferred != common.preferred) common.preferred = cudaInvalidDeviceId;
       if (advice.prefetched != common.prefetched) common.prefetched = cudaInvalidDeviceId;
       common.accessed_by &= advice.accessed_by;
+      common.accessed_by_host &= advice.accessed_by_host;
+      common.read_mostly &= advice.read_mostly;
     });
     return common;
   }

@@ -7,13 +7,22 @@
 #include <memory>
 #include <vector>
 
+#include "virtual/base/shared_file.h"
 #include "virtual/findings/site.h"
 #include "virtual/model/basics.h"
 #include "virtual/ptx/byte_set.h"
 
 namespace gpurig::virt {
 
-enum class MemoryKind : std::uint8_t { kDevice, kPool, kVariable, kManaged, kPinned, kRegistered };
+enum class MemoryKind : std::uint8_t {
+  kDevice,
+  kPool,
+  kMapped,  // By cuMemMap.
+  kVariable,
+  kManaged,
+  kPinned,
+  kRegistered,
+};
 
 // Bytes that a back end keeps itself. They are apart from the addresses that they are mapped at,
 // and what the observer knows of them is kept here. They stay valid while anybody holds them.
@@ -30,6 +39,11 @@ class Storage {
   // The host memory that it still takes after that.
   virtual std::size_t idle_bytes() const { return 0; }
 
+  // Moves the bytes into `file`, at the same addresses, and gives the address of that file's start.
+  // Nothing may write them meanwhile. Gives 0 if they cannot be shared.
+  virtual std::uintptr_t Share() { return 0; }
+
+  std::shared_ptr<SharedFile> file;     // While other processes can open it.
   std::atomic<Notes*> notes = nullptr;  // Owned. Made at the first access, by any thread.
 };
 
@@ -42,11 +56,25 @@ struct Allocation {
   Site site;
   const char* variable = nullptr;  // Its mangled name, where that is known.
   int device = 0;                  // For host and managed memory, the device that was current.
-  unsigned flags = 0;              // Of the call that made it.
+  ContextId context = 0;
+  unsigned flags = 0;  // Of the call that made it.
   MemoryKind kind = MemoryKind::kDevice;
   bool constant = false;     // Kernels may only read it.
   bool from_kernel = false;  // From malloc in device code.
   bool of_module = false;    // A variable, which only its module frees.
+  bool imported = false;     // Another process owns it.
+
+  // Mapped memory. Adding `alias_shift` to an address gives the same sum in every mapping of a
+  // byte.
+  std::uint64_t alias_shift = 0;
+  std::atomic<DeviceSet> readers = 0;
+  std::atomic<DeviceSet> writers = 0;
+
+  // A graph's allocation keeps its address for as long as a node has a claim on it. Each launch
+  // backs it with memory anew.
+  bool of_graph = false;
+  std::weak_ptr<void> graph_claim;
+  std::atomic<bool> backed = false;
 
   // The host has asked for it to be freed. A stream may not have got that far.
   std::atomic<bool> released = false;
@@ -60,13 +88,14 @@ struct Allocation {
   // False for memory that every device reaches.
   bool on_one_device() const { return kind <= MemoryKind::kVariable; }
   bool is_programs_to_free() const {
-    return kind != MemoryKind::kVariable && !of_module && !from_kernel;
+    return kind != MemoryKind::kVariable && kind != MemoryKind::kMapped && !of_module &&
+           !from_kernel && !imported && (!of_graph || backed);
   }
   bool on_host() const { return kind >= MemoryKind::kPinned; }
 };
 
 // It has no address until Memory::Allocate or Memory::Add takes it.
-AllocationPtr NewAllocation(std::size_t size, MemoryKind kind, int device, const Site& site);
+AllocationPtr NewAllocation(std::size_t size, MemoryKind kind, ContextId context, const Site& site);
 
 // What a device's kernels may touch, as of one moment.
 struct Reach {

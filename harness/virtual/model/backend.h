@@ -5,6 +5,7 @@
 #include <driver_types.h>
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -18,8 +19,8 @@ namespace gpurig::virt {
 // Work that has shown no progress for this long may be waiting for a later test.
 inline constexpr std::chrono::seconds kPersistentWorkPatience{1};
 
-// What a host thread waits for: a device, a stream or an event.
-using WaitTarget = std::variant<int, StreamPtr, EventPtr>;
+// What a host thread waits for: a context, a stream or an event.
+using WaitTarget = std::variant<ContextId, StreamPtr, EventPtr>;
 
 // What the process is doing, for finding deadlocks.
 struct Activity {
@@ -41,8 +42,8 @@ class Backend {
 
   // Fails if there is no driver.
   virtual cudaError_t Start() { return cudaSuccess; }
-  // Opens the device's context if need be, and makes it the calling thread's.
-  virtual cudaError_t Activate(int /*device*/) { return cudaSuccess; }
+  // Opens the context if need be, and makes it the calling thread's.
+  virtual cudaError_t Activate(ContextId /*context*/) { return cudaSuccess; }
   // Ends the work in the caller's context. The model then drops its objects.
   virtual cudaError_t Reset(const Caller& caller) = 0;
   // The calling thread's last error in a real runtime.
@@ -68,6 +69,9 @@ class Backend {
   // It has gone with its context or its module. The lock of the modules may be held.
   virtual void NoteDropped(const Caller& /*caller*/, Allocation& /*allocation*/) {}
 
+  // Runs `action` at a moment when no work writes memory, except for kernels that wait for a flag.
+  virtual void WhileNoBytesMove(const std::function<void()>& action) { action(); }
+
   virtual cudaError_t GetKernelAttributes(const void* kernel, cudaFuncAttributes& attributes) = 0;
   virtual cudaError_t SetKernelAttribute(const void* kernel, cudaFuncAttribute attribute, int value,
                                          bool by_handle) = 0;
@@ -76,6 +80,10 @@ class Backend {
 
   // --- Work ---
 
+  // Checks a launch that is to be stored, and has it refer to nothing of the caller's.
+  virtual cudaError_t Bind(const Caller& /*caller*/, LaunchCommand& /*launch*/) {
+    return cudaSuccess;
+  }
   virtual cudaError_t Submit(const Caller& caller, const StreamPtr& stream,
                              const Command& command) = 0;
   // Without `block`, gives cudaErrorNotReady instead of waiting.

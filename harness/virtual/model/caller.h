@@ -13,10 +13,15 @@
 namespace gpurig::virt {
 
 // How much of CUDA a call needs. Loading a program makes only kNothing calls.
-enum class Need { kNothing, kDriver, kContext };
+// A kHandle call of the driver works in the context of the stream or event that it names.
+enum class Need { kNothing, kDriver, kHandle, kContext };
 
 struct Caller {
-  int device = 0;  // The current one.
+  int device = 0;                          // The current one.
+  ContextId created_context = kNoContext;  // The current context, unless that is a primary one.
+  bool has_context = false;  // Until then the driver has none, though the runtime has a device.
+  int chosen_device = 0;     // By cudaSetDevice. It is current again when no context is.
+  cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
   cudaError_t last_error = cudaSuccess;
   bool in_host_function = false;
   HostThread* own_thread = nullptr;  // Null for the thread that is running.
@@ -29,13 +34,25 @@ struct Caller {
     call = &next;
     need = next_need;
     captured_site.reset();
+    if (need == Need::kContext && !in_driver()) has_context = true;
+  }
+
+  bool in_driver() const { return call != nullptr && call->family == Export::Family::kDriver; }
+
+  ContextId context() const { return created_context != kNoContext ? created_context : device; }
+
+  // `next` may be kNoContext.
+  void SetContext(ContextId next) {
+    has_context = next != kNoContext;
+    device = has_context ? DeviceOf(next) : chosen_device;
+    created_context = IsPrimary(next) ? kNoContext : next;
   }
 
   // As the program's source spells it.
-  std::string_view name() const { return BaseName(*call); }
+  std::string_view name() const { return PlainName(*call); }
 
   // True if a null stream means the per-thread stream in this call.
-  bool per_thread() const { return name() != call->name; }
+  bool per_thread() const { return BaseName(*call) != call->name; }
 
   // Captured at most once a call.
   Site site() const {
@@ -44,6 +61,22 @@ struct Caller {
   }
 
   HostThread& thread() const { return own_thread != nullptr ? *own_thread : ThisThread(); }
+};
+
+// Has a caller act in another context for a while.
+class InContext {
+ public:
+  InContext(Caller& caller, ContextId context)
+      : caller_(caller), before_(caller.has_context ? caller.context() : kNoContext) {
+    caller.SetContext(context);
+  }
+  ~InContext() { caller_.SetContext(before_); }
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+
+ private:
+  Caller& caller_;
+  ContextId before_;
 };
 
 inline Caller& ThisCaller() {

@@ -4,6 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <span>
@@ -41,6 +42,12 @@ struct LaunchCommand {
   } bound;
 };
 
+inline bool AsksToCooperate(std::span<const cudaLaunchAttribute> attributes) {
+  return std::ranges::any_of(attributes, [](const cudaLaunchAttribute& attribute) {
+    return attribute.id == cudaLaunchAttributeCooperative && attribute.val.cooperative != 0;
+  });
+}
+
 // One end of a copy or a set. The strides are in bytes.
 struct Strided {
   const void* start = nullptr;
@@ -59,20 +66,26 @@ struct CopyCommand {
   Strided from;
   cudaExtent extent{};
   std::shared_ptr<std::byte[]> staged;  // Holds `from`, if that is a private copy.
+  // A large upload from pageable memory. It passes through the driver's staging buffers, so it
+  // cannot overtake one that its thread has left there.
+  bool uses_staging_buffers = false;
 };
 
 struct SetCommand {
   Strided to;
   cudaExtent extent{};
-  int value = 0;
+  std::uint32_t value = 0;
+  std::size_t element_size = 1;  // How many of the value's bytes are repeated: 1, 2 or 4.
 };
 
 struct AllocateCommand {
   AllocationPtr allocation;
+  std::shared_ptr<void> graph_claim;  // See Allocation.
 };
 
 struct FreeCommand {
   AllocationPtr allocation;
+  std::shared_ptr<void> graph_claim;
 };
 
 struct RecordCommand {
@@ -83,6 +96,14 @@ struct RecordCommand {
 // For the event's last record, as of the moment when this is submitted.
 struct WaitCommand {
   EventPtr event;
+  unsigned flags = 0;
+};
+
+// A back end makes this of a record or a wait, if other processes have the event too.
+struct RemoteCommand {
+  std::shared_ptr<SharedEvent> event;
+  std::uint64_t record = 0;
+  bool waits = false;
 };
 
 // It has one of the two functions.
@@ -93,7 +114,24 @@ struct HostFunctionCommand {
   void* data = nullptr;
 };
 
-// A routine of a library that we stand in for.
+// Memory as a routine sees it.
+class RoutineMemory {
+ public:
+  virtual ~RoutineMemory() = default;
+
+  // Asks leave to use `rows` runs of `width` bytes. `role` is the parameter's name. False if a
+  // kernel would fault there; the routine must then return.
+  virtual bool Use(std::string_view role, const Strided& start, std::size_t width, std::size_t rows,
+                   bool write) = 0;
+};
+
+// A library's routine that stands for a kernel: it computes, and waits for nothing.
+struct RoutineCommand {
+  std::function<void(RoutineMemory& memory)> run;
+  Reach reach;  // Set by the back end.
+};
+
+// A library's routine that exchanges data with others.
 struct LibraryCommand {
   struct Operand {
     AllocationPtr allocation;
@@ -104,6 +142,8 @@ struct LibraryCommand {
   std::vector<Operand> operands;
   // Runs on a thread of its own, so it may block. The operands are checked when it returns.
   std::function<void(const OperationPtr& self)> routine;
+  // The library's own streams. It takes a place in these too, each time that it runs.
+  std::vector<StreamPtr> own_streams;
 };
 
 // How long the call that submits a command blocks.
@@ -115,7 +155,8 @@ enum class Blocking {
 
 struct Command {
   std::variant<MarkCommand, LaunchCommand, CopyCommand, SetCommand, AllocateCommand, FreeCommand,
-               RecordCommand, WaitCommand, HostFunctionCommand, LibraryCommand>
+               RecordCommand, WaitCommand, RemoteCommand, HostFunctionCommand, RoutineCommand,
+               LibraryCommand>
       action;
   DeviceSet fenced = 0;  // It is ordered against all past and future work on these devices.
   Blocking blocking = Blocking::kNo;

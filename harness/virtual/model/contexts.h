@@ -1,10 +1,11 @@
-// Each device's context: whether it is open, its peers and its options.
+// Each device's primary context and those that the program creates: their peers and options.
 #pragma once
 
 #include <driver_types.h>
 
 #include <array>
 #include <atomic>
+#include <map>
 #include <mutex>
 
 #include "core/topology.h"
@@ -28,39 +29,54 @@ class Contexts {
   bool IsDevice(int ordinal) const { return ordinal >= 0 && ordinal < count_; }
   bool CanBePeers(int device, int peer) const { return topology_.ArePeers(device, peer); }
 
+  // The devices that have a context.
   DeviceSet open() const { return open_; }
   bool IsOpen(int device) const { return (open_ & DeviceBit(device)) != 0; }
-  void MarkOpen(int device) {
-    if (!IsOpen(device)) open_ |= DeviceBit(device);
-  }
-  void Close(int device);
+  bool IsPrimaryOpen(int device) const { return (open_primaries_ & DeviceBit(device)) != 0; }
+  void MarkOpen(ContextId context);
+  void Close(ContextId context);
 
-  // The devices whose memory `device` was given access to.
-  DeviceSet PeersOf(int device) const { return all_[device].peers; }
-  cudaError_t EnablePeer(int device, int peer);
-  cudaError_t DisablePeer(int device, int peer);
+  ContextId Create(int device, unsigned flags);
+  // A primary context always exists, though it may be closed.
+  bool Exists(ContextId context);
+
+  // A primary context is closed when nobody holds it. The runtime holds it from its first use on.
+  enum class Holders { kNoneBefore, kNoneLeft, kSome };
+  void HoldForRuntime(ContextId context);
+  void Retain(int device);
+  Holders Release(int device);
+
+  // The devices whose memory `context` was given access to.
+  DeviceSet PeersOf(ContextId context);
+  cudaError_t EnablePeer(ContextId context, int peer);
+  cudaError_t DisablePeer(ContextId context, int peer);
 
   // Calls `use` with the options, under the lock.
   template <typename Use>
-  auto WithOptions(int device, Use use) {
+  auto WithOptions(ContextId context, Use use) {
     const std::lock_guard lock(mutex_);
-    return use(all_[device].options);
+    return use(all_[context].options);
   }
-  ContextOptions OptionsOf(int device) {
-    return WithOptions(device, [](const ContextOptions& options) { return options; });
+  ContextOptions OptionsOf(ContextId context) {
+    return WithOptions(context, [](const ContextOptions& options) { return options; });
   }
 
  private:
   struct Context {
-    std::atomic<DeviceSet> peers;
+    bool created = false;
+    int retained = 0;
+    DeviceSet peers = 0;
     ContextOptions options;
   };
 
   const int count_;
   const Topology topology_;
   std::atomic<DeviceSet> open_;
+  std::atomic<DeviceSet> open_primaries_;
+  std::atomic<DeviceSet> held_by_runtime_;
   std::mutex mutex_;
-  std::array<Context, kMaxVirtualDevices> all_;
+  std::map<ContextId, Context> all_;
+  int created_count_ = 0;
 };
 
 }  // namespace gpurig::virt

@@ -27,7 +27,7 @@ struct ThreadRecords {
 
 void EndThread(void* record) {
   const LibraryScope scope;
-  static_cast<HostThread*>(record)->streams = {};
+  static_cast<HostThread*>(record)->streams.clear();
   auto& threads = Immortal<ThreadRecords>();
   const std::lock_guard lock(threads.mutex);
   threads.by_id[pthread_self()].stage = ThreadRecords::Stage::kEnded;

@@ -3,17 +3,19 @@
 
 #include <pthread.h>
 
-#include <array>
 #include <functional>
+#include <map>
 #include <memory>
+#include <vector>
 
-#include "core/topology.h"
 #include "virtual/model/basics.h"
 
 namespace gpurig::virt {
 
 struct HostThread {
-  std::array<StreamPtr, kMaxVirtualDevices> streams;  // Its per-thread default streams.
+  std::map<ContextId, StreamPtr> streams;        // Its per-thread default streams.
+  std::vector<ContextId> pushed_contexts;        // Those under its current one.
+  std::map<ContextId, EventPtr> staged_uploads;  // The last one that it has not seen end.
   std::unique_ptr<Notes> notes;
 };
 

@@ -28,6 +28,26 @@ void Kernels::AddHandle(const void* handle, const void* function) {
   function_of_handle_[handle] = function;
 }
 
+const void* Kernels::Bind(const void* kernel, const Binding& binding) {
+  kernel = HostFunction(kernel);
+  const std::lock_guard lock(mutex_);
+  const void* function = &made_functions_[{kernel, binding.context}];
+  function_of_handle_[function] = kernel;
+  bindings_.try_emplace(function, binding);
+  return function;
+}
+
+void Kernels::NoteBound(const void* function, const Binding& binding) {
+  const std::lock_guard lock(mutex_);
+  bindings_[function] = binding;
+}
+
+std::optional<Binding> Kernels::BindingOf(const void* function) {
+  const std::lock_guard lock(mutex_);
+  const auto found = bindings_.find(function);
+  return found != bindings_.end() ? std::optional(found->second) : std::nullopt;
+}
+
 const void* Kernels::HostFunction(const void* kernel) {
   const std::lock_guard lock(mutex_);
   const auto found = function_of_handle_.find(kernel);
@@ -110,9 +130,10 @@ std::shared_ptr<const ArgumentSizes> Kernels::SizesOfArguments(const void* kerne
   return With(kernel, [&](Kernel& record) { return record.sizes = sizes; });
 }
 
-void Kernels::ForgetSizesOfArguments() {
+void Kernels::NoteUnloaded() {
   const std::lock_guard lock(mutex_);
   for (auto& [function, record] : by_function_) record.sizes = nullptr;
+  bindings_.clear();
 }
 
 void Kernels::ForgetAttributes(int device) {

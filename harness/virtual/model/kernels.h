@@ -1,5 +1,5 @@
-// Kernels' names, and their attributes on each device. A kernel is named by its host function or by
-// a cudaKernel_t.
+// Kernels' names, and their attributes on each device. A kernel is named by its host function, by
+// a cudaKernel_t or by a CUfunction.
 #pragma once
 
 #include <driver_types.h>
@@ -22,12 +22,23 @@ struct SharedLimit {
 
 using ArgumentSizes = std::vector<std::size_t>;
 
+// What a CUfunction has that a kernel has not.
+struct Binding {
+  ContextId context = 0;
+  Site site;  // Where the program first asked for it.
+};
+
 class Kernels {
  public:
   explicit Kernels(Machine& machine) : machine_(machine) {}
 
   void Register(const void* function, const char* mangled_name);
   void AddHandle(const void* handle, const void* function);
+
+  // The CUfunction for `kernel` in a context. NoteBound is for one that a real driver has made.
+  const void* Bind(const void* kernel, const Binding& binding);
+  void NoteBound(const void* function, const Binding& binding);
+  std::optional<Binding> BindingOf(const void* function);
 
   // Anything but a known cudaKernel_t is returned unchanged.
   const void* HostFunction(const void* kernel);
@@ -47,8 +58,8 @@ class Kernels {
 
   std::shared_ptr<const ArgumentSizes> SizesOfArguments(const void* kernel);
 
-  // After code was unloaded, since another kernel may get its address.
-  void ForgetSizesOfArguments();
+  // A real runtime has unloaded code, and may give its addresses to other kernels.
+  void NoteUnloaded();
   // After a reset.
   void ForgetAttributes(int device);
 
@@ -70,6 +81,8 @@ class Kernels {
   std::mutex mutex_;
   std::unordered_map<const void*, Kernel> by_function_;
   std::unordered_map<const void*, const void*> function_of_handle_;
+  std::map<std::pair<const void*, ContextId>, char> made_functions_;  // Each is its address.
+  std::unordered_map<const void*, Binding> bindings_;
 };
 
 }  // namespace gpurig::virt

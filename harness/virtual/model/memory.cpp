@@ -1,5 +1,7 @@
 #include "virtual/model/memory.h"
 
+#include <algorithm>
+
 #include "virtual/model/machine.h"
 #include "virtual/ptx/types.h"
 
@@ -18,7 +20,11 @@ constexpr std::size_t kMostFreedAddresses = std::size_t{32} << 30;
 std::uint64_t DeviceBytes(const Allocation& allocation) {
   const bool counts =
       allocation.kind == MemoryKind::kDevice || allocation.kind == MemoryKind::kPool;
-  return counts ? ptx::AlignUp(allocation.size, kCountingUnit) : 0;
+  return counts && !allocation.imported ? ptx::AlignUp(allocation.size, kCountingUnit) : 0;
+}
+
+bool CountsInItsPool(const Allocation& allocation) {
+  return allocation.pool && !allocation.of_graph && !allocation.imported;
 }
 
 std::size_t MarginOf(const Allocation& allocation) {
@@ -27,26 +33,38 @@ std::size_t MarginOf(const Allocation& allocation) {
 
 }  // namespace
 
-bool Memory::Count(const Allocation& allocation, bool force) {
-  const std::uint64_t bytes = DeviceBytes(allocation);
-  auto& used = used_[allocation.device];
+bool Memory::Take(int device, std::uint64_t bytes, bool force) {
+  auto& used = used_[device];
   for (std::uint64_t before = used; bytes > 0;) {
     if (!force && capacity_ != 0 && bytes > capacity_ - before) return false;
     if (used.compare_exchange_weak(before, before + bytes)) break;
   }
-  if (!allocation.pool || machine_.pools.Take(*allocation.pool, allocation.size, force))
-    return true;
-  used -= bytes;
+  return true;
+}
+
+bool Memory::Count(const Allocation& allocation, bool force) {
+  if (!Take(allocation.device, DeviceBytes(allocation), force)) return false;
+  if (!CountsInItsPool(allocation)) return true;
+  if (machine_.pools.Take(*allocation.pool, allocation.size, force)) return true;
+  GiveBack(allocation.device, DeviceBytes(allocation));
   return false;
 }
 
 void Memory::Uncount(const Allocation& allocation) {
-  used_[allocation.device] -= DeviceBytes(allocation);
-  if (allocation.pool) machine_.pools.GiveBack(*allocation.pool, allocation.size);
+  GiveBack(allocation.device, DeviceBytes(allocation));
+  if (CountsInItsPool(allocation)) machine_.pools.GiveBack(*allocation.pool, allocation.size);
 }
 
 cudaError_t Memory::Allocate(const Caller& caller, const AllocationPtr& allocation,
                              const StreamPtr& stream) {
+  if (stream && machine_.captures.IsCapturing(*stream)) {
+    std::shared_ptr<void> claim = ReserveForGraph(allocation);
+    return claim ? machine_.Submit(caller, stream, {AllocateCommand{allocation, std::move(claim)}})
+                 : cudaErrorMemoryAllocation;
+  }
+  if (!stream && allocation->is_programs_to_free()) {
+    if (const cudaError_t error = machine_.captures.CheckUnsafeCall(caller)) return error;
+  }
   if (!Count(*allocation, capacity_ == 0)) return cudaErrorMemoryAllocation;
   if (const cudaError_t error = machine_.backend().Allocate(*allocation, stream.get())) {
     Uncount(*allocation);
@@ -72,6 +90,12 @@ void Memory::Add(const AllocationPtr& allocation) {
 // Released first: once it is freed, another thread may be given the same address.
 cudaError_t Memory::Free(const Caller& caller, const AllocationPtr& allocation,
                          const StreamPtr& stream) {
+  if (!stream && allocation->is_programs_to_free()) {
+    if (const cudaError_t error = machine_.captures.CheckUnsafeCall(caller)) return error;
+  }
+  if (allocation->of_graph) return FreeOfGraph(caller, allocation, stream);
+  // A graph can free only what a graph has allocated.
+  if (stream && machine_.captures.IsCapturing(*stream)) return cudaErrorInvalidValue;
   if (allocation->released.exchange(true)) return cudaErrorInvalidValue;
   const cudaError_t error = stream ? machine_.Submit(caller, stream, {FreeCommand{allocation}})
                                    : machine_.backend().Free(caller, allocation);
@@ -96,6 +120,8 @@ void Memory::Erase(const Allocation& allocation) {
 
 void Memory::Retire(const AllocationPtr& allocation) {
   if (allocation->storage) allocation->storage->Discard();
+  // These keep their addresses, for the next launch or until Forget().
+  if (!allocation->graph_claim.expired() || allocation->kind == MemoryKind::kMapped) return;
   const std::lock_guard lock(mutex_);
   if (!allocation->storage || allocation->kind == MemoryKind::kRegistered) {
     Erase(*allocation);
@@ -130,6 +156,25 @@ AllocationPtr Memory::FindLive(const void* address) {
   const auto at = reinterpret_cast<std::uintptr_t>(address);
   AllocationPtr found = FindNear(at);
   return found && !found->released && found->Holds(at, 1) ? std::move(found) : nullptr;
+}
+
+std::vector<AllocationPtr> Memory::Holders(ptx::ByteRange range) {
+  std::vector<AllocationPtr> holders;
+  for (std::uintptr_t at = range.begin; at < range.end; at = holders.back()->bytes().end) {
+    AllocationPtr next = FindNear(at);
+    if (!next || !next->Holds(at, 1)) return {};
+    const bool alone = holders.empty() && next->bytes().end >= range.end;
+    if (!alone && next->kind != MemoryKind::kMapped) return {};
+    holders.push_back(std::move(next));
+  }
+  return holders;
+}
+
+void Memory::Forget(ptx::ByteRange range) {
+  const std::lock_guard lock(mutex_);
+  auto first = by_base_.lower_bound(range.begin);
+  if (first != by_base_.begin() && std::prev(first)->second->Holds(range.begin, 1)) --first;
+  by_base_.erase(first, by_base_.lower_bound(range.end));
 }
 
 bool Memory::Overlaps(std::uintptr_t base, std::size_t size) {

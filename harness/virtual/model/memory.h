@@ -15,6 +15,14 @@
 
 namespace gpurig::virt {
 
+// What a device's graphs have allocated. Reserved bytes are given up only when they are trimmed.
+struct GraphBytes {
+  std::uint64_t used = 0;
+  std::uint64_t most_used = 0;
+  std::uint64_t reserved = 0;
+  std::uint64_t most_reserved = 0;
+};
+
 class Memory {
  public:
   // `capacity` is each device's, or 0 if the back end sets the limit.
@@ -24,6 +32,24 @@ class Memory {
   // stream, and is the program's from that point of the stream on.
   cudaError_t Allocate(const Caller& caller, const AllocationPtr& allocation,
                        const StreamPtr& stream = nullptr);
+
+  // Gives an address to what a graph's node will allocate. Null if the host has no room, and else
+  // the node's claim on that address.
+  std::shared_ptr<void> ReserveForGraph(const AllocationPtr& allocation);
+  // A launch has asked for it to be allocated, or freed.
+  bool Back(Allocation& allocation);
+  void Unback(Allocation& allocation);
+
+  // Calls `use` with the device's GraphBytes, under the lock.
+  template <typename Use>
+  auto WithGraphBytes(int device, Use use) {
+    const std::lock_guard lock(mutex_);
+    return use(graph_bytes_[device]);
+  }
+
+  // For memory that has no address. False if the device has no room.
+  bool Take(int device, std::uint64_t bytes, bool force = false);
+  void GiveBack(int device, std::uint64_t bytes) { used_[device] -= bytes; }
 
   // Takes in one that has its address already.
   void Add(const AllocationPtr& allocation);
@@ -44,6 +70,13 @@ class Memory {
   // is found for a while after it was freed, and its addresses are not given out in that time.
   AllocationPtr FindNear(std::uintptr_t address);
 
+  // What holds all of `range`: one allocation, or mappings that lie side by side. They may have
+  // been freed. Empty if a byte is in none.
+  std::vector<AllocationPtr> Holders(ptx::ByteRange range);
+
+  // Drops what is known of the mappings that were in `range`.
+  void Forget(ptx::ByteRange range);
+
   bool Overlaps(std::uintptr_t base, std::size_t size);
   std::vector<AllocationPtr> LiveOn(int device);
   std::uint64_t capacity() const { return capacity_; }
@@ -54,6 +87,8 @@ class Memory {
   // `force` counts it even if there is no room.
   bool Count(const Allocation& allocation, bool force);
   void Uncount(const Allocation& allocation);
+  cudaError_t FreeOfGraph(const Caller& caller, const AllocationPtr& allocation,
+                          const StreamPtr& stream);
   void Erase(const Allocation& allocation);
 
   Machine& machine_;
@@ -63,6 +98,7 @@ class Memory {
 
   std::mutex mutex_;
   std::map<std::uintptr_t, AllocationPtr> by_base_;
+  std::array<GraphBytes, kMaxVirtualDevices> graph_bytes_;
   std::deque<AllocationPtr> quarantine_;
   std::size_t quarantine_bytes_ = 0;
   std::size_t quarantine_addresses_ = 0;

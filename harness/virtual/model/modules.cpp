@@ -53,9 +53,9 @@ Modules::Symbol* Modules::Symbols::Find(const void* host) {
 }
 
 AllocationPtr Modules::AllocateVariable(const Caller& caller, std::size_t size, MemoryKind kind,
-                                        int device) {
+                                        ContextId context) {
   AllocationPtr variable =
-      NewAllocation(std::max<std::size_t>(size, 1), kind, device, caller.site());
+      NewAllocation(std::max<std::size_t>(size, 1), kind, context, caller.site());
   variable->of_module = true;
   return machine_.memory.Allocate(caller, variable) == cudaSuccess ? std::move(variable) : nullptr;
 }
@@ -69,16 +69,20 @@ void Modules::FreeVariables(const Caller& caller, FatBinary::Placement& placemen
 
 // The instance is null if there is no room.
 const FatBinary::Placement& Modules::Place(const Caller& caller, FatBinary& binary) {
-  FatBinary::Placement& placement = binary.placements[caller.device];
+  FatBinary::Placement& placement = binary.placements[caller.context()];
   if (placement.instance) return placement;
   const ptx::Module& module = Load(binary);
   std::vector<std::uint64_t> addresses;
   for (const ptx::Variable& variable : module.variables()) {
+    if (variable.managed && binary.wrapper == nullptr && !binary.managed.contains(variable.name)) {
+      binary.managed[variable.name] =
+          AllocateVariable(caller, variable.size, MemoryKind::kManaged, caller.device);
+    }
     const auto shared = binary.managed.find(variable.name);
     const AllocationPtr allocation =
         shared != binary.managed.end()
             ? shared->second
-            : AllocateVariable(caller, variable.size, MemoryKind::kVariable, caller.device);
+            : AllocateVariable(caller, variable.size, MemoryKind::kVariable, caller.context());
     if (!allocation) {
       FreeVariables(caller, placement);
       return placement;
@@ -135,7 +139,49 @@ void Modules::InitialiseManaged(const Caller& caller, FatBinary& binary) {
   if (!binary.managed_initialised) Place(caller, binary);
 }
 
+FatBinary& Modules::Adopt(std::unique_ptr<ptx::Module> module) {
+  const std::lock_guard lock(mutex_);
+  FatBinary& binary = binaries_.emplace_back(FatBinary{.module = std::move(module)});
+  for (std::string& name : binary.module->KernelNames()) {
+    const std::string& kept = *binary.kernel_names.insert(std::move(name)).first;
+    kernels_.Add(&kept, {&binary, kept.c_str()});
+    machine_.kernels.Register(&kept, kept.c_str());
+  }
+  return binary;
+}
+
+void Modules::Unload(const Caller& caller, FatBinary& binary) {
+  const std::lock_guard lock(mutex_);
+  for (const std::string& name : binary.kernel_names) kernels_.Remove(&name);
+  for (auto& [context, placement] : binary.placements) FreeVariables(caller, placement);
+  for (const auto& [name, variable] : binary.managed) {
+    if (variable) machine_.Drop(caller, variable);
+  }
+}
+
+const void* Modules::KernelNamed(FatBinary& binary, const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const auto found = binary.kernel_names.find(name);
+  return found != binary.kernel_names.end() ? &*found : nullptr;
+}
+
+AllocationPtr Modules::PlacedVariable(const Caller& caller, FatBinary& binary,
+                                      std::string_view name) {
+  const FatBinary::Placement& placement = Place(caller, binary);
+  for (std::size_t i = 0; i < placement.variables.size(); ++i) {
+    if (binary.module->variables()[i].name == name) return placement.variables[i];
+  }
+  return nullptr;
+}
+
+AllocationPtr Modules::VariableNamed(const Caller& caller, FatBinary& binary,
+                                     std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  return PlacedVariable(caller, binary, name);
+}
+
 const ptx::Kernel* Modules::FindKernel(const void* function) {
+  function = machine_.kernels.HostFunction(function);
   const std::lock_guard lock(mutex_);
   Symbol* found = kernels_.Find(function);
   if (found == nullptr) return nullptr;
@@ -150,8 +196,10 @@ const ptx::Kernel* Modules::FindKernel(const void* function) {
 
 std::shared_ptr<const ptx::Instance> Modules::FindInstance(const Caller& caller,
                                                            const void* function) {
+  function = machine_.kernels.HostFunction(function);
   const std::lock_guard lock(mutex_);
-  return Place(caller, *kernels_.Find(function)->binary).instance;
+  const Symbol* found = kernels_.Find(function);
+  return found != nullptr ? Place(caller, *found->binary).instance : nullptr;
 }
 
 AllocationPtr Modules::FindVariable(const Caller& caller, const void* symbol) {
@@ -159,17 +207,16 @@ AllocationPtr Modules::FindVariable(const Caller& caller, const void* symbol) {
   const Symbol* found = variables_.Find(symbol);
   if (found == nullptr) return nullptr;
   FatBinary& binary = *found->binary;
-  const FatBinary::Placement& placement = Place(caller, binary);
-  if (!placement.instance) return nullptr;
-  for (std::size_t i = 0; i < placement.variables.size(); ++i) {
-    if (binary.module->variables()[i].name == found->name) return placement.variables[i];
-  }
+  if (!Place(caller, binary).instance) return nullptr;
+  if (AllocationPtr variable = PlacedVariable(caller, binary, found->name)) return variable;
   RefuseSymbol(binary, found->name, "variable");
 }
 
-void Modules::UnloadFrom(const Caller& caller, int device) {
+void Modules::UnloadFrom(const Caller& caller, ContextId context) {
   const std::lock_guard lock(mutex_);
-  for (FatBinary& binary : binaries_) FreeVariables(caller, binary.placements[device]);
+  for (FatBinary& binary : binaries_) {
+    if (auto placed = binary.placements.extract(context)) FreeVariables(caller, placed.mapped());
+  }
 }
 
 }  // namespace gpurig::virt

@@ -1,13 +1,13 @@
-// The fat binaries that the program has registered, where no real runtime loads them. One is
-// decoded when it is first needed, and its variables are placed on a device when that device first
-// needs them. Code that has no PTX which can be run ends the process, through Unsupported().
+// The device code that the program has registered or loaded, where no real runtime loads them. One
+// is decoded when it is first needed, and its variables are placed on a device when that device
+// first needs them. Code that has no PTX which can be run ends the process, through Unsupported().
 #pragma once
 
-#include <array>
 #include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -26,10 +26,11 @@ struct FatBinary {
 
   const void* wrapper = nullptr;
   std::unique_ptr<ptx::Module> module;
-  std::array<Placement, kMaxVirtualDevices> placements;
+  std::map<ContextId, Placement> placements;
   std::map<std::string, AllocationPtr> managed;  // Shared by the devices.
   bool managed_initialised = false;
-  bool unregistered = false;  // By dlclose, or at exit.
+  bool unregistered = false;           // By dlclose, or at exit.
+  std::set<std::string> kernel_names;  // Of loaded code. A kernel is its name's address.
 };
 
 class Modules {
@@ -46,6 +47,13 @@ class Modules {
                   std::size_t size);
   void InitialiseManaged(const Caller& caller, FatBinary& binary);
 
+  // Code that is loaded while the program runs. Its kernels' handles last until it is unloaded.
+  FatBinary& Adopt(std::unique_ptr<ptx::Module> module);
+  void Unload(const Caller& caller, FatBinary& binary);
+  // Null if there is no such name. The variable is that of the caller's context.
+  const void* KernelNamed(FatBinary& binary, const std::string& name);
+  AllocationPtr VariableNamed(const Caller& caller, FatBinary& binary, std::string_view name);
+
   // Null if `function` is not the host function of a kernel.
   const ptx::Kernel* FindKernel(const void* function);
 
@@ -56,7 +64,7 @@ class Modules {
   AllocationPtr FindVariable(const Caller& caller, const void* symbol);
 
   // For a reset.
-  void UnloadFrom(const Caller& caller, int device);
+  void UnloadFrom(const Caller& caller, ContextId context);
 
  private:
   struct Symbol {
@@ -69,6 +77,7 @@ class Modules {
   class Symbols {
    public:
     void Add(const void* host, const Symbol& symbol);
+    void Remove(const void* host) { by_host_.erase(host); }
     Symbol* Find(const void* host);
 
    private:
@@ -76,9 +85,10 @@ class Modules {
   };
 
   AllocationPtr AllocateVariable(const Caller& caller, std::size_t size, MemoryKind kind,
-                                 int device);
+                                 ContextId context);
   void FreeVariables(const Caller& caller, FatBinary::Placement& placement);
   const FatBinary::Placement& Place(const Caller& caller, FatBinary& binary);
+  AllocationPtr PlacedVariable(const Caller& caller, FatBinary& binary, std::string_view name);
 
   Machine& machine_;
   std::mutex mutex_;

@@ -84,6 +84,11 @@ class ExecutionObserver {
   virtual bool IsFreedFor(const Operation& operation, Allocation& allocation) = 0;
   // Describes the fault if it gets no finding at once, in case nobody receives its error.
   virtual std::string OnFault(const Operation& operation, const ptx::LaunchResult& result) = 0;
+  // A routine may not use these bytes. `allocation` is the nearest one, if there is any.
+  virtual void OnBadOperand(const Operation& operation, std::string_view role, ptx::ByteRange bytes,
+                            const Allocation* allocation) = 0;
+  // Another process's record, which the operation waited for, has been reached.
+  virtual void OnRemoteRecord(Operation& operation) = 0;
 
   // --- What the host does itself. ---
 

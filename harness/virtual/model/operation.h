@@ -22,6 +22,7 @@ struct Operation {
   bool done = false;
   bool awaited = false;
   bool outside_tests = false;  // It is a host function that was submitted while no test ran.
+  bool moves_bytes = false;    // It writes memory, and waits for nothing that we know of.
   bool persistent = false;     // It is still running, and the ends of tests no longer wait for it.
   unsigned blockers = 0;
   Operations successors;

@@ -1,5 +1,7 @@
 #include "virtual/model/pools.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "virtual/model/machine.h"
@@ -12,30 +14,30 @@ PoolPtr Pools::Find(cudaMemPool_t handle) {
   return found != by_handle_.end() ? found->second : nullptr;
 }
 
-cudaError_t Pools::GetDefault(int device, PoolPtr& pool) {
+cudaError_t Pools::GetDefault(int device, PoolPtr& pool, MemoryKind kind) {
   if (!machine_.contexts.IsDevice(device)) return cudaErrorInvalidDevice;
   const std::lock_guard lock(mutex_);
-  if (!defaults_[device]) {
-    const auto made = std::make_shared<Pool>(Pool{.device = device});
+  if (!defaults_[{device, kind}]) {
+    const auto made = std::make_shared<Pool>(Pool{.device = device, .kind = kind});
     if (const cudaError_t error = machine_.backend().CreatePool(*made, nullptr)) return error;
-    by_handle_[made->handle] = defaults_[device] = made;
+    by_handle_[made->handle] = defaults_[{device, kind}] = made;
   }
-  pool = defaults_[device];
+  pool = defaults_[{device, kind}];
   return cudaSuccess;
 }
 
-cudaError_t Pools::GetCurrent(int device, PoolPtr& pool) {
-  if (const cudaError_t error = GetDefault(device, pool)) return error;
+cudaError_t Pools::GetCurrent(int device, PoolPtr& pool, MemoryKind kind) {
+  if (const cudaError_t error = GetDefault(device, pool, kind)) return error;
   const std::lock_guard lock(mutex_);
-  if (chosen_[device]) pool = chosen_[device];
+  if (chosen_[{device, kind}]) pool = chosen_[{device, kind}];
   return cudaSuccess;
 }
 
-cudaError_t Pools::SetCurrent(int device, const PoolPtr& pool) {
-  if (pool->kind != MemoryKind::kPool || pool->device != device) return cudaErrorInvalidValue;
+cudaError_t Pools::SetCurrent(int device, const PoolPtr& pool, MemoryKind kind) {
+  if (pool->kind != kind || pool->device != device || pool->imported) return cudaErrorInvalidValue;
   if (const cudaError_t error = machine_.backend().SelectPool(*pool)) return error;
   const std::lock_guard lock(mutex_);
-  chosen_[device] = pool;
+  chosen_[{device, kind}] = pool;
   return cudaSuccess;
 }
 
@@ -43,14 +45,18 @@ cudaError_t Pools::Create(const PoolPtr& pool, const cudaMemPoolProps& propertie
   if (const cudaError_t error = machine_.backend().CreatePool(*pool, &properties)) return error;
   const std::lock_guard lock(mutex_);
   by_handle_[pool->handle] = pool;
+  if (pool->exportable) {
+    pool->identity =
+        static_cast<std::uint64_t>(getpid()) << 32 | reinterpret_cast<std::uintptr_t>(pool->handle);
+  }
   return cudaSuccess;
 }
 
 cudaError_t Pools::Destroy(const PoolPtr& pool) {
   const std::lock_guard lock(mutex_);
-  if (pool == defaults_[pool->device]) return cudaErrorInvalidValue;
+  if (pool == defaults_[{pool->device, pool->kind}]) return cudaErrorInvalidValue;
   if (const cudaError_t error = machine_.backend().DestroyPool(*pool)) return error;
-  if (pool == chosen_[pool->device]) chosen_[pool->device] = nullptr;
+  if (pool == chosen_[{pool->device, pool->kind}]) chosen_[{pool->device, pool->kind}] = nullptr;
   by_handle_.erase(pool->handle);
   return cudaSuccess;
 }

@@ -28,9 +28,13 @@ struct PoolState {
 struct Pool {
   cudaMemPool_t handle = nullptr;
   int device = 0;
-  MemoryKind kind = MemoryKind::kPool;  // kPinned for a pool of host memory.
+  MemoryKind kind = MemoryKind::kPool;  // Or kPinned or kManaged.
   std::uint64_t capacity = 0;           // 0 for no limit of its own.
-  PoolState state;                      // Reach it through Pools::WithState.
+  bool for_decompression = false;
+  bool exportable = false;
+  bool imported = false;
+  std::uint64_t identity = 0;  // If it is either: the same in every process that has it.
+  PoolState state;             // Reach it through Pools::WithState.
 };
 
 class Pools {
@@ -40,9 +44,10 @@ class Pools {
   // Null for an unknown handle.
   PoolPtr Find(cudaMemPool_t handle);
 
-  cudaError_t GetDefault(int device, PoolPtr& pool);
-  cudaError_t GetCurrent(int device, PoolPtr& pool);
-  cudaError_t SetCurrent(int device, const PoolPtr& pool);
+  // Each device has a default pool and a current one of each kind.
+  cudaError_t GetDefault(int device, PoolPtr& pool, MemoryKind kind = MemoryKind::kPool);
+  cudaError_t GetCurrent(int device, PoolPtr& pool, MemoryKind kind = MemoryKind::kPool);
+  cudaError_t SetCurrent(int device, const PoolPtr& pool, MemoryKind kind = MemoryKind::kPool);
 
   cudaError_t Create(const PoolPtr& pool, const cudaMemPoolProps& properties);
   // Its allocations stay valid, and open to its guests, until they are freed.
@@ -66,9 +71,9 @@ class Pools {
   Machine& machine_;
   std::mutex mutex_;
   std::map<cudaMemPool_t, PoolPtr> by_handle_;
-  std::array<PoolPtr, kMaxVirtualDevices> defaults_;  // Made when first asked for.
-  std::array<PoolPtr, kMaxVirtualDevices> chosen_;    // Null for the default.
-  std::vector<std::weak_ptr<Pool>> opened_;           // Those that have had guests.
+  std::map<std::pair<int, MemoryKind>, PoolPtr> defaults_;  // Made when first asked for.
+  std::map<std::pair<int, MemoryKind>, PoolPtr> chosen_;    // Null for the default.
+  std::vector<std::weak_ptr<Pool>> opened_;                 // Those that have had guests.
 };
 
 }  // namespace gpurig::virt

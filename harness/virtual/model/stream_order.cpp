@@ -18,18 +18,24 @@ void StreamOrder::AddTails(StreamSet& set, Operations& tails) const {
 }
 
 void StreamOrder::AddOutstanding(DeviceSet devices, Operations& tails) {
+  if (devices == 0) return;
+  for (auto& [id, context] : contexts_) {
+    if ((devices & DeviceBit(DeviceOf(id))) != 0) AddTails(context.all, tails);
+  }
   for (int device = 0; device < kMaxVirtualDevices; ++device) {
-    if ((devices & DeviceBit(device)) == 0) continue;
-    AddTails(devices_[device].all, tails);
-    if (devices_[device].fence) tails.push_back(devices_[device].fence);
+    if ((devices & DeviceBit(device)) != 0 && fences_[device]) tails.push_back(fences_[device]);
   }
 }
 
+void StreamOrder::AddOutstandingIn(ContextId context, Operations& tails) {
+  AddTails(contexts_[context].all, tails);
+  if (const OperationPtr& fence = fences_[DeviceOf(context)]) tails.push_back(fence);
+}
+
 void StreamOrder::AddOutstanding(const Stream& stream, Operations& tails) {
-  Device& device = devices_[stream.device()];
   if (stream.tail) tails.push_back(stream.tail);
-  if (device.fence) tails.push_back(device.fence);
-  if (stream.handle() == cudaStreamLegacy) AddTails(device.blocking, tails);
+  if (const OperationPtr& fence = fences_[stream.device()]) tails.push_back(fence);
+  if (stream.handle() == cudaStreamLegacy) AddTails(contexts_[stream.context()].blocking, tails);
 }
 
 Operations StreamOrder::Append(const StreamPtr& stream, const OperationPtr& operation,
@@ -37,7 +43,7 @@ Operations StreamOrder::Append(const StreamPtr& stream, const OperationPtr& oper
   Operations after;
   AddOutstanding(*stream, after);
   AddOutstanding(fenced, after);
-  Device& own = devices_[stream->device()];
+  Context& own = contexts_[stream->context()];
   stream->tail = operation;
   Insert(own.all, stream);
   if (stream->handle() == cudaStreamLegacy) {
@@ -47,10 +53,12 @@ Operations StreamOrder::Append(const StreamPtr& stream, const OperationPtr& oper
     if (own.legacy_tail) after.push_back(own.legacy_tail);
     Insert(own.blocking, stream);
   }
+  if (fenced == 0) return after;
+  for (auto& [id, context] : contexts_) {
+    if ((fenced & DeviceBit(DeviceOf(id))) != 0) context.all.streams.clear();
+  }
   for (int device = 0; device < kMaxVirtualDevices; ++device) {
-    if ((fenced & DeviceBit(device)) == 0) continue;
-    devices_[device].fence = operation;
-    devices_[device].all.streams.clear();
+    if ((fenced & DeviceBit(device)) != 0) fences_[device] = operation;
   }
   return after;
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <functional>
+#include <map>
 #include <set>
 
 #include "virtual/model/operation.h"
@@ -19,9 +20,10 @@ class StreamOrder {
   // Makes `operation` the last of its stream, and gives what it must wait for.
   Operations Append(const StreamPtr& stream, const OperationPtr& operation, DeviceSet fenced);
 
-  // Adds what a wait for a stream, or for devices, has to cover.
+  // Adds what a wait for a stream, for a context or for devices has to cover.
   void AddOutstanding(const Stream& stream, Operations& tails);
   void AddOutstanding(DeviceSet devices, Operations& tails);
+  void AddOutstandingIn(ContextId context, Operations& tails);
 
  private:
   // Streams whose last operation may not be past yet. Keeps destroyed ones alive.
@@ -30,11 +32,10 @@ class StreamOrder {
     std::size_t prune_at = 0;
   };
 
-  struct Device {
+  struct Context {
     OperationPtr legacy_tail;
     StreamSet blocking;  // Used since the last operation of the legacy stream.
     StreamSet all;       // Used since the last fence.
-    OperationPtr fence;
   };
 
   void Prune(StreamSet& set) const;
@@ -42,7 +43,8 @@ class StreamOrder {
   void AddTails(StreamSet& set, Operations& tails) const;
 
   Test is_past_;
-  std::array<Device, kMaxVirtualDevices> devices_;
+  std::map<ContextId, Context> contexts_;
+  std::array<OperationPtr, kMaxVirtualDevices> fences_;
 };
 
 }  // namespace gpurig::virt

@@ -13,24 +13,36 @@ constexpr std::size_t kMostDestroyedStreams = 4096;
 
 Streams::Streams(Machine& machine) : machine_(machine) {
   for (int device = 0; machine.contexts.IsDevice(device); ++device) {
-    legacy_[device] = NewStream({cudaStreamLegacy, device});
+    legacy_[device] = NewStream(cudaStreamLegacy, device);
   }
 }
 
-StreamPtr Streams::NewStream(const StreamLabel& label) {
+StreamPtr Streams::NewStream(cudaStream_t handle, ContextId context, const Site& site) {
+  const StreamLabel label{
+      .handle = handle, .device = DeviceOf(context), .site = site, .context = context};
   return std::make_shared<Stream>(
       Stream{.label = std::make_shared<StreamLabel>(label), .id = ++last_id_});
 }
 
+StreamPtr Streams::NewHidden(ContextId context, const Site& site) {
+  StreamPtr stream = NewStream(nullptr, context, site);
+  stream->flags = cudaStreamNonBlocking;
+  return stream;
+}
+
 StreamPtr Streams::Find(const Caller& caller, cudaStream_t handle) {
   if (handle == nullptr) handle = caller.per_thread() ? cudaStreamPerThread : cudaStreamLegacy;
-  if (handle == cudaStreamLegacy) return legacy_[caller.device];
-  if (handle == cudaStreamPerThread) {
-    StreamPtr& stream = caller.thread().streams[caller.device];
-    if (!stream) stream = NewStream({cudaStreamPerThread, caller.device});
-    return stream;
-  }
+  const ContextId context = caller.context();
+  const auto own = [&](std::map<ContextId, StreamPtr>& streams) {
+    if (!streams[context]) streams[context] = NewStream(handle, context);
+    return streams[context];
+  };
+  const bool is_default = handle == cudaStreamLegacy || handle == cudaStreamPerThread;
+  if (is_default && caller.in_driver() && !caller.has_context) return nullptr;
+  if (handle == cudaStreamPerThread) return own(caller.thread().streams);
+  if (is_default && IsPrimary(context)) return legacy_[context];
   const std::lock_guard lock(mutex_);
+  if (is_default) return own(legacy_of_created_);
   const auto found = streams_.find(handle);
   return found != streams_.end() ? found->second : nullptr;
 }
@@ -42,7 +54,7 @@ EventPtr Streams::Find(cudaEvent_t handle) {
 }
 
 StreamPtr Streams::Borrow(const Caller& caller, cudaStream_t handle) {
-  return NewStream({handle, caller.device});
+  return NewStream(handle, caller.context());
 }
 
 std::optional<DestroyedStream> Streams::FindDestroyed(cudaStream_t handle) {
@@ -54,7 +66,7 @@ std::optional<DestroyedStream> Streams::FindDestroyed(cudaStream_t handle) {
 
 cudaError_t Streams::CreateStream(const Caller& caller, unsigned flags, int priority,
                                   StreamPtr& stream) {
-  stream = NewStream({nullptr, caller.device, caller.site()});
+  stream = NewStream(nullptr, caller.context(), caller.site());
   stream->flags = flags;
   stream->priority = priority;
   if (const cudaError_t error = machine_.backend().CreateStream(*stream)) return error;
@@ -63,8 +75,11 @@ cudaError_t Streams::CreateStream(const Caller& caller, unsigned flags, int prio
   return cudaSuccess;
 }
 
-cudaError_t Streams::CreateEvent(const Caller& caller, unsigned flags, EventPtr& event) {
+cudaError_t Streams::CreateEvent(const Caller& caller, unsigned flags, EventPtr& event,
+                                 std::shared_ptr<SharedEvent> opened) {
   event = std::make_shared<Event>(Event{nullptr, caller.device, flags, caller.site()});
+  event->context = caller.context();
+  event->shared = std::move(opened);
   if (const cudaError_t error = machine_.backend().CreateEvent(*event)) return error;
   const std::lock_guard lock(mutex_);
   events_[event->handle] = event;
@@ -86,6 +101,7 @@ cudaError_t Streams::Destroy(const Caller& caller, const Stream& stream) {
     const std::lock_guard lock(mutex_);
     if (streams_.erase(stream.handle()) == 0) return cudaErrorInvalidResourceHandle;
   }
+  machine_.captures.NoteDestroyed(caller, stream);
   NoteDestroyed(caller, stream);
   return machine_.backend().DestroyStream(stream);
 }
@@ -98,17 +114,21 @@ cudaError_t Streams::Destroy(const Event& event) {
   return machine_.backend().DestroyEvent(event);
 }
 
-void Streams::ForgetAllOf(const Caller& caller, int device) {
+void Streams::ForgetAllOf(const Caller& caller, ContextId context) {
   std::vector<StreamPtr> gone;
   {
     const std::lock_guard lock(mutex_);
-    std::erase_if(events_, [=](const auto& entry) { return entry.second->device == device; });
+    legacy_of_created_.erase(context);
+    std::erase_if(events_, [=](const auto& entry) { return entry.second->context == context; });
     for (const auto& [handle, stream] : streams_) {
-      if (stream->device() == device) gone.push_back(stream);
+      if (stream->context() == context) gone.push_back(stream);
     }
     for (const StreamPtr& stream : gone) streams_.erase(stream->handle());
   }
-  for (const StreamPtr& stream : gone) NoteDestroyed(caller, *stream);
+  for (const StreamPtr& stream : gone) {
+    machine_.captures.NoteDestroyed(caller, *stream);
+    NoteDestroyed(caller, *stream);
+  }
 }
 
 }  // namespace gpurig::virt

@@ -1,5 +1,6 @@
 #include "virtual/model/transfer.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "virtual/model/machine.h"
@@ -35,6 +36,13 @@ bool Locate(Memory& memory, Strided& end, const cudaExtent& extent, bool must_be
   }
   end.allocation = memory.FindNear(start);
   if (!end.allocation) return !must_be_known;
+  if (end.allocation->kind == MemoryKind::kMapped) {
+    const auto holders = memory.Holders({start, start + size});
+    const auto usable = [](const AllocationPtr& one) {
+      return !one->released && one->readers != 0;
+    };
+    return !holders.empty() && std::ranges::all_of(holders, usable);
+  }
   return end.allocation->Holds(start, size) && !(end.allocation->freed_by_host && must_be_known);
 }
 
@@ -78,35 +86,61 @@ void CopyRows(const Strided& to, const Strided& from, const cudaExtent& extent) 
   });
 }
 
-cudaError_t SubmitCopy(Machine& machine, const Caller& caller, Transfer transfer) {
+cudaError_t MakeCopy(Machine& machine, const Transfer& transfer, CopyCommand& copy) {
   const cudaMemcpyKind kind = transfer.kind;
   if (static_cast<unsigned>(kind) > cudaMemcpyDefault) return cudaErrorInvalidMemcpyDirection;
-  const StreamPtr stream = machine.streams.Find(caller, transfer.stream.value_or(nullptr));
-  if (!stream) return cudaErrorInvalidResourceHandle;
-  const cudaExtent extent = transfer.extent;
-  if (IsEmpty(extent)) return cudaSuccess;
+  copy = {transfer.to, transfer.from, transfer.extent};
+  if (IsEmpty(copy.extent)) return cudaSuccess;
   const bool both = kind == cudaMemcpyDeviceToDevice;
-  if (!Locate(machine.memory, transfer.to, extent, both || kind == cudaMemcpyHostToDevice) ||
-      !Locate(machine.memory, transfer.from, extent, both || kind == cudaMemcpyDeviceToHost)) {
-    return cudaErrorInvalidValue;
-  }
-  const Blocking blocking = BlockingOf(transfer);
-  CopyCommand copy{transfer.to, transfer.from, extent};
-  // The caller may reuse pageable memory as soon as the call returns.
-  if (blocking == Blocking::kNo && !copy.from.allocation) Stage(copy);
-  return machine.Submit(caller, stream,
-                        {std::move(copy), FencedDevices(transfer, caller.device), blocking});
+  const bool found =
+      Locate(machine.memory, copy.to, copy.extent, both || kind == cudaMemcpyHostToDevice) &&
+      Locate(machine.memory, copy.from, copy.extent, both || kind == cudaMemcpyDeviceToHost);
+  return found ? cudaSuccess : cudaErrorInvalidValue;
 }
 
-cudaError_t SubmitSet(Machine& machine, const Caller& caller, Transfer transfer, int value) {
+cudaError_t MakeSet(Machine& machine, const Transfer& transfer, std::uint32_t value,
+                    SetCommand& set) {
+  set = {transfer.to, transfer.extent, value, transfer.element_size};
+  if (IsEmpty(set.extent)) return cudaSuccess;
+  const bool aligned = reinterpret_cast<std::uintptr_t>(set.to.start) % set.element_size == 0;
+  return aligned && Locate(machine.memory, set.to, set.extent, true) ? cudaSuccess
+                                                                     : cudaErrorInvalidValue;
+}
+
+cudaError_t SubmitCopy(Machine& machine, const Caller& caller, const Transfer& transfer) {
   const StreamPtr stream = machine.streams.Find(caller, transfer.stream.value_or(nullptr));
   if (!stream) return cudaErrorInvalidResourceHandle;
-  if (IsEmpty(transfer.extent)) return cudaSuccess;
-  if (!Locate(machine.memory, transfer.to, transfer.extent, true)) return cudaErrorInvalidValue;
-  const bool blocks = !transfer.stream && !OnDevice(transfer.to);
+  CopyCommand copy;
+  if (const cudaError_t error = MakeCopy(machine, transfer, copy)) return error;
+  if (IsEmpty(copy.extent)) return cudaSuccess;
+  if (machine.captures.IsCapturing(*stream)) {
+    return machine.Submit(
+        caller, stream,
+        {.action = copy, .blocking = transfer.stream ? Blocking::kNo : Blocking::kUntilEnded});
+  }
+  Transfer located = transfer;
+  located.to = copy.to;
+  located.from = copy.from;
+  const Blocking blocking = transfer.reads_in_order ? Blocking::kNo : BlockingOf(located);
+  copy.uses_staging_buffers = !copy.from.allocation && OnDevice(copy.to) &&
+                              !transfer.reads_in_order && BytesOf(copy.extent) > kInlineUploadBytes;
+  // The caller may reuse pageable memory as soon as the call returns.
+  if (blocking == Blocking::kNo && !copy.from.allocation && !transfer.reads_in_order) Stage(copy);
   return machine.Submit(caller, stream,
-                        {.action = SetCommand{transfer.to, transfer.extent, value},
-                         .blocking = blocks ? Blocking::kUntilEnded : Blocking::kNo});
+                        {std::move(copy), FencedDevices(located, caller.device), blocking});
+}
+
+cudaError_t SubmitSet(Machine& machine, const Caller& caller, const Transfer& transfer,
+                      std::uint32_t value) {
+  const StreamPtr stream = machine.streams.Find(caller, transfer.stream.value_or(nullptr));
+  if (!stream) return cudaErrorInvalidResourceHandle;
+  SetCommand set;
+  if (const cudaError_t error = MakeSet(machine, transfer, value, set)) return error;
+  if (IsEmpty(set.extent)) return cudaSuccess;
+  const bool blocks = !transfer.stream && !OnDevice(set.to);
+  return machine.Submit(
+      caller, stream,
+      {.action = std::move(set), .blocking = blocks ? Blocking::kUntilEnded : Blocking::kNo});
 }
 
 }  // namespace gpurig::virt

@@ -18,11 +18,19 @@ struct Transfer {
   cudaMemcpyKind kind = cudaMemcpyDefault;
   std::optional<cudaStream_t> stream;  // Empty for the form that is not Async.
   DeviceSet peers = 0;                 // The devices that cudaMemcpyPeer names.
+  bool reads_in_order = false;         // Even a pageable source is read when the stream gets there.
+  std::size_t element_size = 1;        // Of a set's value.
 };
 
+// The commands for a graph's nodes.
+cudaError_t MakeCopy(Machine& machine, const Transfer& transfer, CopyCommand& copy);
+cudaError_t MakeSet(Machine& machine, const Transfer& transfer, std::uint32_t value,
+                    SetCommand& set);
+
 // Each blocks the host exactly when CUDA promises that it does.
-cudaError_t SubmitCopy(Machine& machine, const Caller& caller, Transfer transfer);
-cudaError_t SubmitSet(Machine& machine, const Caller& caller, Transfer transfer, int value);
+cudaError_t SubmitCopy(Machine& machine, const Caller& caller, const Transfer& transfer);
+cudaError_t SubmitSet(Machine& machine, const Caller& caller, const Transfer& transfer,
+                      std::uint32_t value);
 
 template <typename Use>
 void ForEachRow(const cudaExtent& extent, Use use) {

@@ -112,4 +112,12 @@ ByteSet operator-(const ByteSet& a, const ByteSet& b) {
   return ByteSet::Combine(a, b, [](u64 x, u64 y) { return x & ~y; });
 }
 
+void ByteSet::Shift(std::uint64_t shift) {
+  const auto words = static_cast<std::uint64_t>(static_cast<std::int64_t>(shift) / 64);
+  for (Stretch& stretch : stretches_) {
+    stretch.begin += words;
+    stretch.end += words;
+  }
+}
+
 }  // namespace gpurig::ptx

@@ -35,6 +35,9 @@ class ByteSet {
   std::vector<ByteRange> Ranges(std::size_t most = SIZE_MAX) const;
 
   ByteSet Within(ByteRange window) const;
+  // Adds `shift`, a multiple of the word's size, to each member. The sums wrap round.
+  void Shift(std::uint64_t shift);
+
   friend ByteSet operator|(const ByteSet& a, const ByteSet& b);
   friend ByteSet operator&(const ByteSet& a, const ByteSet& b);
   friend ByteSet operator-(const ByteSet& a, const ByteSet& b);

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "core/protocol.h"
+#include "core/text.h"
 #include "virtual/ptx/error.h"
 
 namespace gpurig::ptx {
@@ -17,6 +18,7 @@ namespace {
 constexpr std::uint32_t kWrapperMagic = 0x466243B1;
 constexpr std::uint32_t kLinkedWrapperVersion = 2;
 constexpr std::uint32_t kImageMagic = 0xBA55ED50;
+constexpr std::uint32_t kElfMagic = 0x464C457F;
 constexpr std::uint16_t kPtxEntry = 1;
 constexpr std::uint64_t kLz4Flag = 0x2000;
 constexpr std::uint64_t kZstdFlag = 0x8000;
@@ -162,6 +164,22 @@ std::vector<std::string> ExtractPtxFromWrapper(const void* wrapper) {
   }
   if (units.empty()) RejectWithoutPtx();
   return units;
+}
+
+std::vector<std::string> ExtractPtxFromImage(const void* image) {
+  const auto* text = static_cast<const char*>(image);
+  std::uint32_t magic = 0;
+  std::memcpy(&magic, text, strnlen(text, sizeof magic));
+  if (magic == kWrapperMagic) return ExtractPtxFromWrapper(image);
+  if (magic == kImageMagic) return {ExtractPtx(LoadedImage(static_cast<const std::byte*>(image)))};
+  if (magic == kElfMagic) {
+    throw Error(Error::Kind::kNoPtx,
+                "it is machine code (a cubin), and emulated devices run PTX; load PTX instead, as "
+                "from nvrtcGetPTX or nvcc -ptx");
+  }
+  if (std::strstr(text, ".version") == nullptr) return {};
+  const auto units = Split(text, kUnitSeparator);
+  return {units.begin(), units.end()};
 }
 
 }  // namespace gpurig::ptx

@@ -14,4 +14,11 @@ std::string ExtractPtx(std::span<const std::byte> image);
 // One text for each translation unit behind the argument of __cudaRegisterFatBinary.
 std::vector<std::string> ExtractPtxFromWrapper(const void* wrapper);
 
+// Separates the translation units of a text that holds several.
+inline constexpr char kUnitSeparator = '\f';
+
+// The same for what a program gives to cuModuleLoadData: a wrapper, a fat binary or PTX. Empty if
+// it is none of these, nor machine code.
+std::vector<std::string> ExtractPtxFromImage(const void* image);
+
 }  // namespace gpurig::ptx

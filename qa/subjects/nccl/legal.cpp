@@ -349,4 +349,29 @@ TEST_F(Legal, BadArgumentsAreRefused) {
   EXPECT_EQ(ncclGroupEnd(), ncclInvalidArgument);
 }
 
+TEST_F(Legal, CapturedCallsRunAtEachLaunch) {
+  cudaGraphExec_t executables[kRanks] = {};
+  for (const Rank& rank : ranks) cudaStreamBeginCapture(rank.stream, cudaStreamCaptureModeGlobal);
+  Grouped([](Rank& rank) { Sum(rank); });
+  for (const Rank& rank : ranks) {
+    cudaGraph_t graph = nullptr;
+    ASSERT_EQ(cudaStreamEndCapture(rank.stream, &graph), cudaSuccess);
+    cudaGraphInstantiate(&executables[rank.index], graph, 0);
+    cudaGraphDestroy(graph);
+  }
+  for (const int value : {1, 5}) {
+    for (const Rank& rank : ranks) {
+      Put<int>(rank, rank.in, {value});
+      cudaGraphLaunch(executables[rank.index], rank.stream);
+    }
+    for (const Rank& rank : ranks) EXPECT_EQ(Get<int>(rank, rank.out, 1)[0], kRanks * value);
+  }
+  for (cudaGraphExec_t executable : executables) cudaGraphExecDestroy(executable);
+}
+
+TEST_F(Legal, PeerAccessIsLeftOn) {
+  EXPECT_EQ(cudaDeviceEnablePeerAccess(2, 0), cudaErrorPeerAccessAlreadyEnabled);
+  cudaGetLastError();
+}
+
 }  // namespace

@@ -18,8 +18,8 @@ gpurig_stand_in(split_driver cuda 1 stand_in_driver.cpp)
 gpurig_stand_in(split_runtime cudart ${CUDAToolkit_VERSION_MAJOR} stand_in_runtime.cpp)
 target_link_libraries(split_runtime PUBLIC split_driver)
 
-gpurig_subject(split_calls SOURCES contexts.cpp launches.cpp ordinals.cpp
-               LIBRARIES split_runtime GTest::gtest_main)
+gpurig_subject(split_calls SOURCES contexts.cpp driver.cpp launches.cpp ordinals.cpp
+               LIBRARIES split_runtime GTest::gtest_main ${CMAKE_DL_LIBS})
 set_target_properties(split_calls PROPERTIES UNITY_BUILD ON)
 if(GPURIG_HAVE_NCCL)
   target_compile_definitions(split_calls PRIVATE WITH_NCCL)

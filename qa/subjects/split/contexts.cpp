@@ -45,7 +45,7 @@ TEST(Contexts, ANewThreadStartsOnDeviceZero) {
 
 TEST(Contexts, ALibraryCannotLeaveTheWrongOneCurrent) {
   CUcontext second = ContextOf(1);
-  cuCtxSetCurrent(stand_in::Primary());
+  stand_in::MakeCurrent(stand_in::Primary());
   EXPECT_EQ(ContextOfCalls(), second);
   cuCtxSetCurrent(stand_in::Primary());
   EXPECT_OK(cublasCreate_v2(nullptr));

@@ -22,6 +22,9 @@ Call& Latest(const char* name);
 // Like the real runtime, makes the primary context current if none is.
 void Record(const char* name, const void* first = nullptr, const void* second = nullptr);
 
+// As one of NVIDIA's libraries would, out of gpurig's sight.
+void MakeCurrent(CUcontext context);
+
 CUcontext Primary();
 int LiveContexts();
 

@@ -37,6 +37,8 @@ void Record(const char* name, const void* first, const void* second) {
   call = {stack[top], first, second, call.times + 1};
 }
 
+void MakeCurrent(CUcontext context) { stack[top] = context; }
+
 CUcontext Primary() { return &primary; }
 
 int LiveContexts() { return created; }
@@ -55,7 +57,55 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams*, unsigned, CUdevice) {
+CUresult cuDeviceGetCount(int* count) {
+  *count = 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
+  *bytes = 1 << 30;
+  return device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned* flags, int* active) {
+  *flags = primary.flags;
+  *active = 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  *device = 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t,
+                          CUdriverProcAddressQueryResult*) {
+  *function = const_cast<char*>(name);  // It is never called.
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  *module = static_cast<CUmodule>(const_cast<void*>(image));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  *function = reinterpret_cast<CUfunction>(const_cast<char*>(name));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction, size_t, size_t*, size_t*) {
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        unsigned, unsigned, CUstream, void**, void**) {
+  stand_in::Record("cuLaunchKernel", function);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams*, unsigned, CUdevice device) {
+  if (device != 0) return CUDA_ERROR_INVALID_DEVICE;
   if (stand_in::creation_result != CUDA_SUCCESS) return stand_in::creation_result;
   ++created;
   stack[++top] = *context = new CUctx_st;
@@ -67,7 +117,7 @@ CUresult cuCtxDestroy(CUcontext context) {
   if (context == &primary || !context->alive) return CUDA_ERROR_INVALID_CONTEXT;
   --created;
   context->alive = false;
-  if (stack[top] == context) stack[top] = nullptr;
+  if (stack[top] == context) stack[top > 0 ? top-- : 0] = nullptr;
   return CUDA_SUCCESS;
 }
 

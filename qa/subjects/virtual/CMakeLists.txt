@@ -10,12 +10,25 @@ gpurig_subject(virtual_cases SOURCES legal_calls.cu legal_order.cu mistakes.cu
                LIBRARIES GTest::gtest_main)
 set_source_files_properties(mistakes.cu PROPERTIES COMPILE_OPTIONS -Xcompiler=-g1,-fno-optimize-sibling-calls)
 
+gpurig_subject(virtual_features SOURCES graphs.cu sharing.cu LIBRARIES GTest::gtest_main ${CMAKE_DL_LIBS})
+# A toolkit may come without these.
+if(TARGET CUDA::cuda_driver)
+  target_sources(virtual_features PRIVATE driver.cu)
+  target_link_libraries(virtual_features PRIVATE CUDA::cuda_driver)
+endif()
+if(TARGET CUDA::cublas)
+  target_sources(virtual_features PRIVATE libraries.cu)
+  target_link_libraries(virtual_features PRIVATE CUDA::cublas CUDA::cublasLt)
+endif()
+
 add_library(virtual_own_runtime MODULE own_runtime.cpp)
 target_link_libraries(virtual_own_runtime PRIVATE CUDA::cudart_static)
 target_link_options(virtual_own_runtime PRIVATE -s)
-# A toolkit may come without the driver's stub.
-gpurig_subject(virtual_limits SOURCES limits.cu LIBRARIES GTest::gtest_main ${CMAKE_DL_LIBS}
-               $<IF:$<TARGET_EXISTS:CUDA::cuda_driver>,CUDA::cuda_driver,fake_driver>)
+gpurig_subject(virtual_limits SOURCES limits.cu LIBRARIES GTest::gtest_main ${CMAKE_DL_LIBS})
+if(TARGET CUDA::cuda_driver)
+  target_link_libraries(virtual_limits PRIVATE CUDA::cuda_driver)
+  target_compile_definitions(virtual_limits PRIVATE HAVE_DRIVER=1)
+endif()
 add_dependencies(virtual_limits virtual_own_runtime)
 set_property(TARGET virtual_limits APPEND PROPERTY BUILD_RPATH "${CMAKE_CURRENT_BINARY_DIR}")
 if(TARGET CUDA::cublas)

@@ -2,9 +2,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <numeric>
+#include <thread>
 #include <vector>
 
 #include "two_devices.cuh"
@@ -280,6 +282,73 @@ TEST_F(CallsMultiDevice, ADeathTestUsesItsOwnDevices) {
   Fill<<<1, 1>>>(buffer[0], 7);
   EXPECT_EXIT(std::exit(Read(buffer[0])), testing::ExitedWithCode(7), "");
 }
+
+TEST_F(CallsMultiDevice, AStreamKeepsItsAttributes) {
+  cudaStreamAttrValue value{};
+  value.syncPolicy = cudaSyncPolicyYield;
+  OK(cudaStreamSetAttribute(other, cudaStreamAttributeSynchronizationPolicy, &value));
+  OK(cudaStreamCopyAttributes(stream[0], other));
+  value = {};
+  OK(cudaStreamGetAttribute(stream[0], cudaStreamAttributeSynchronizationPolicy, &value));
+  EXPECT_EQ(value.syncPolicy, cudaSyncPolicyYield);
+}
+
+TEST_F(CallsMultiDevice, AnUploadThatHasEndedCannotHaveOvertakenAnEarlierOne) {
+  const std::vector<int> values(1 << 20, 3);
+  const size_t size = values.size() * sizeof(int);
+  int* blocks[2] = {};
+  for (int*& block : blocks) OK(cudaMalloc(&block, size));
+  OK(cudaMemcpy(blocks[0], values.data(), size, cudaMemcpyHostToDevice));
+  OK(cudaMemcpyAsync(blocks[1], values.data(), size, cudaMemcpyHostToDevice, other));
+  CopyInts<<<1, 32, 0, other>>>(pinned, blocks[0]);
+  OK(cudaStreamSynchronize(other));
+  EXPECT_EQ(pinned[0], 3);
+  for (int* block : blocks) OK(cudaFree(block));
+}
+
+#if CUDART_VERSION >= 13000
+TEST_F(CallsMultiDevice, BatchesReadInStreamOrderAndPrefetchesAreRemembered) {
+  int source = 1;
+  void* to = buffer[0];
+  const void* from = &source;
+  size_t size = sizeof source;
+  size_t first = 0;
+  cudaMemcpyAttributes in_order{cudaMemcpySrcAccessOrderStream};
+  const auto change_late = [](void* value) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    *static_cast<int*>(value) = 7;
+  };
+  OK(cudaLaunchHostFunc(other, change_late, &source));
+  OK(cudaMemcpyBatchAsync(&to, &from, &size, 1, &in_order, &first, 1, other));
+  OK(cudaStreamSynchronize(other));
+  EXPECT_EQ(Read(buffer[0]), 7);
+
+  void* managed = nullptr;
+  size = 1 << 16;
+  OK(cudaMallocManaged(&managed, 2 * size));
+  cudaMemLocation second{cudaMemLocationTypeDevice, 1};
+  OK(cudaMemPrefetchBatchAsync(&managed, &size, 1, &second, &first, 1, 0, other));
+  for (const size_t halves : {1, 2}) {
+    int device = -9;
+    OK(cudaMemRangeGetAttribute(&device, 4, cudaMemRangeAttributeLastPrefetchLocation, managed,
+                                halves * size));
+    EXPECT_EQ(device, halves == 1 ? 1 : cudaInvalidDeviceId);
+  }
+  OK(cudaFree(managed));
+}
+
+TEST_F(CallsMultiDevice, ADevicesDefaultPoolOfManagedMemory) {
+  cudaMemLocation location{cudaMemLocationTypeDevice, 1};
+  cudaMemPool_t pool = nullptr;
+  int* data = nullptr;
+  OK(cudaMemGetDefaultMemPool(&pool, &location, cudaMemAllocationTypeManaged));
+  OK(cudaMallocFromPoolAsync(&data, kBytes, pool, other));
+  Fill<<<1, 32, 0, other>>>(data, 4);
+  OK(cudaStreamSynchronize(other));
+  EXPECT_EQ(data[31], 4);
+  OK(cudaFreeAsync(data, other));
+}
+#endif
 
 }  // namespace
 }  // namespace subject

@@ -14,9 +14,20 @@ __global__ void Trap() { __trap(); }
 
 TEST(Limits, PassesBefore) { EXPECT_EQ(cudaFree(nullptr), cudaSuccess); }
 
-TEST(Limits, Graph) { cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal); }
+TEST(Limits, Texture) { cudaDestroyTextureObject(0); }
 
-TEST(Limits, Driver) { cuInit(0); }
+#if HAVE_DRIVER
+TEST(Limits, Driver) {
+  const void* table = nullptr;
+  cuGetExportTable(&table, nullptr);
+}
+
+TEST(Limits, MachineCode) {
+  CUmodule module = nullptr;
+  cudaFree(nullptr);
+  cuModuleLoadData(&module, "\177ELF");
+}
+#endif
 
 // A plug-in, which the launcher cannot inspect beforehand.
 TEST(Limits, OwnRuntime) {
@@ -28,7 +39,8 @@ TEST(Limits, OwnRuntime) {
 #if HAVE_CUBLAS
 TEST(Limits, Cublas) {
   cublasHandle_t handle = nullptr;
-  cublasCreate(&handle);
+  ASSERT_EQ(cublasCreate(&handle), CUBLAS_STATUS_SUCCESS);
+  cublasSgetrfBatched(handle, 1, nullptr, 1, nullptr, nullptr, 1);
 }
 #endif
 

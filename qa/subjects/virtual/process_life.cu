@@ -18,10 +18,7 @@ __global__ void Serve(const volatile int* stop) {
   }
 }
 
-void MakeGraph() {
-  cudaGraph_t graph = nullptr;
-  cudaGraphCreate(&graph, 0);
-}
+void UseTexture() { cudaDestroyTextureObject(0); }
 
 void Race() {
   int* data = nullptr;
@@ -51,7 +48,7 @@ struct Pool : testing::Test {
 
 TEST_F(Pool, Leaks) { ++live; }
 TEST_F(Pool, Clean) { EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess); }
-TEST_F(Pool, Graph) { MakeGraph(); }
+TEST_F(Pool, Texture) { UseTexture(); }
 TEST_F(Pool, ProvokesATrap) {
   Trap<<<1, 1>>>();
   EXPECT_NE(cudaDeviceSynchronize(), cudaSuccess);
@@ -66,10 +63,10 @@ TEST(Child, Races) { InChild(Race); }
 TEST(Child, RacesAfterExec) {
   InChild([] { execl("/proc/self/exe", "child", "--gtest_filter=Inner.Races", nullptr); });
 }
-TEST(Child, Graph) { EXPECT_EQ(InChild(MakeGraph), 0); }
-TEST(Child, FailsBeforeAGraph) {
+TEST(Child, Texture) { EXPECT_EQ(InChild(UseTexture), 0); }
+TEST(Child, FailsBeforeATexture) {
   ADD_FAILURE() << "its own fault";
-  InChild(MakeGraph);
+  InChild(UseTexture);
 }
 TEST(Child, Innocent) {
   EXPECT_EQ(InChild([] {}), 0);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "virtual/backend/emulated/executor.h"
 #include "virtual/backend/emulated/launches.h"
@@ -26,8 +27,8 @@ class EmulatedBackend : public Backend {
         scheduler_(observer, [this](const OperationPtr& operation) { executor_.Run(operation); }) {}
 
   cudaError_t Reset(const Caller& caller) override {
-    Wait(caller, caller.device, /*block=*/true);
-    executor_.EmptyKernelHeap(caller.device);
+    Wait(caller, caller.context(), /*block=*/true);
+    if (IsPrimary(caller.context())) executor_.EmptyKernelHeap(caller.device);
     return cudaSuccess;
   }
 
@@ -36,7 +37,13 @@ class EmulatedBackend : public Backend {
     return SetHandle(stream.label->handle);
   }
 
-  cudaError_t CreateEvent(Event& event) override { return SetHandle(event.handle); }
+  cudaError_t CreateEvent(Event& event) override {
+    if ((event.flags & cudaEventInterprocess) != 0 && !event.shared) {
+      event.shared = SharedEvent::Create();
+      if (!event.shared) return cudaErrorMemoryAllocation;
+    }
+    return SetHandle(event.handle);
+  }
 
   cudaError_t CreatePool(Pool& pool, const cudaMemPoolProps* /*properties*/) override {
     return SetHandle(pool.handle);
@@ -53,8 +60,9 @@ class EmulatedBackend : public Backend {
   // memory it waits for nothing.
   cudaError_t Free(const Caller& caller, const AllocationPtr& allocation) override {
     if (!allocation->pool) {
+      const bool owned = allocation->on_one_device() && !allocation->imported;
       const DeviceSet devices =
-          allocation->on_one_device() ? DeviceBit(allocation->device) : kEveryDevice;
+          owned ? DeviceBit(allocation->device) | allocation->readers : kEveryDevice;
       if (const cudaError_t error = Await(caller, scheduler_.Outstanding(devices), true))
         return error;
     }
@@ -66,6 +74,14 @@ class EmulatedBackend : public Backend {
   void NoteDropped(const Caller& caller, Allocation& allocation) override {
     observer_.OnHostFree(caller, allocation);
     allocation.freed_by_host = true;
+  }
+
+  void WhileNoBytesMove(const std::function<void()>& action) override {
+    scheduler_.WhileNoBytesMove(action);
+  }
+
+  cudaError_t Bind(const Caller& caller, LaunchCommand& launch) override {
+    return BindLaunch(machine_, caller, launch);
   }
 
   cudaError_t GetKernelAttributes(const void* kernel, cudaFuncAttributes& attributes) override {
@@ -81,13 +97,33 @@ class EmulatedBackend : public Backend {
                      const Command& command) override {
     const auto* record = std::get_if<RecordCommand>(&command.action);
     const auto* wait = std::get_if<WaitCommand>(&command.action);
-    // The only flag is for captures.
-    if (record != nullptr && record->flags != 0) return cudaErrorInvalidValue;
+    // The only flags are for captures.
+    if ((record != nullptr && record->flags != 0) || (wait != nullptr && wait->flags != 0)) {
+      return cudaErrorInvalidValue;
+    }
+    const Event* awaited = wait != nullptr ? wait->event.get() : nullptr;
+    Event* recorded = record != nullptr ? record->event.get() : nullptr;
+    std::optional<Command> remote;
+    if (recorded != nullptr && recorded->shared) {
+      remote = {RemoteCommand{recorded->shared, recorded->shared->BeginRecord()}};
+    } else if (const auto theirs = RemoteRecordOf(awaited)) {
+      remote = {RemoteCommand{std::exchange(awaited, nullptr)->shared, *theirs, /*waits=*/true}};
+    }
+    const auto* copy = std::get_if<CopyCommand>(&command.action);
+    if (copy != nullptr && copy->uses_staging_buffers) {
+      EventPtr& last = caller.thread().staged_uploads[stream->context()];
+      awaited = last.get();
+      if (command.blocking == Blocking::kUntilStaged) {
+        if (!last) last = std::make_shared<Event>();
+        recorded = last.get();
+      }
+    }
     const auto operation = std::make_shared<Operation>();
-    if (const cudaError_t error = Prepare(caller, command, *operation)) return error;
-    scheduler_.Submit(caller.thread(), stream, operation, command.fenced,
-                      wait != nullptr ? wait->event.get() : nullptr,
-                      record != nullptr ? record->event.get() : nullptr);
+    if (const cudaError_t error =
+            Prepare(caller, *stream, remote ? *remote : command, *operation)) {
+      return error;
+    }
+    scheduler_.Submit(caller.thread(), stream, operation, command.fenced, awaited, recorded);
     if (command.blocking == Blocking::kNo) return cudaSuccess;
     scheduler_.Await(caller.thread(), {operation},
                      command.blocking == Blocking::kUntilStaged ? Moment::kStart : Moment::kEnd);
@@ -95,9 +131,14 @@ class EmulatedBackend : public Backend {
   }
 
   cudaError_t Wait(const Caller& caller, const WaitTarget& target, bool block) override {
+    const auto* event = std::get_if<EventPtr>(&target);
+    if (const auto theirs = RemoteRecordOf(event != nullptr ? event->get() : nullptr)) {
+      if (block) (*event)->shared->Await(*theirs);
+      return (*event)->shared->HasEnded(*theirs) ? cudaSuccess : cudaErrorNotReady;
+    }
     const auto outstanding = [this](const auto& what) {
-      if constexpr (std::is_same_v<decltype(what), const int&>) {
-        return scheduler_.Outstanding(DeviceBit(what));
+      if constexpr (std::is_same_v<decltype(what), const ContextId&>) {
+        return scheduler_.OutstandingIn(what);
       } else {
         return scheduler_.Outstanding(*what);
       }
@@ -147,8 +188,13 @@ class EmulatedBackend : public Backend {
     return cudaSuccess;
   }
 
+  static std::optional<std::uint64_t> RemoteRecordOf(const Event* event) {
+    return event != nullptr && event->shared ? event->shared->RemoteRecord() : std::nullopt;
+  }
+
   // Gives the operation a command of its own, which refers to nothing of the caller's.
-  cudaError_t Prepare(const Caller& caller, const Command& command, Operation& operation) {
+  cudaError_t Prepare(const Caller& caller, const Stream& stream, const Command& command,
+                      Operation& operation) {
     const auto has_work = []<typename Action>(const Action&) { return kHasWork<Action>; };
     if (!std::visit(has_work, command.action)) return cudaSuccess;
     operation.command = std::make_unique<Command>(command);
@@ -159,8 +205,16 @@ class EmulatedBackend : public Backend {
       own.name = caller.name();
       own.site = caller.site();
     }
-    auto* launch = std::get_if<LaunchCommand>(&own.action);
-    return launch != nullptr ? BindLaunch(machine_, caller, *launch) : cudaSuccess;
+    operation.moves_bytes = !std::holds_alternative<HostFunctionCommand>(own.action) &&
+                            !std::holds_alternative<RemoteCommand>(own.action) &&
+                            !std::holds_alternative<LibraryCommand>(own.action);
+    if (auto* routine = std::get_if<RoutineCommand>(&own.action)) {
+      routine->reach = machine_.ReachOf(stream.context());
+    } else if (auto* launch = std::get_if<LaunchCommand>(&own.action)) {
+      launch->bound.reach = machine_.ReachOf(stream.context());
+      if (launch->bound.code == nullptr) return Bind(caller, *launch);
+    }
+    return cudaSuccess;
   }
 
   cudaError_t Await(const Caller& caller, const Operations& operations, bool block) {

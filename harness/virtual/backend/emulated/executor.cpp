@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <utility>
@@ -35,16 +36,64 @@ cudaError_t ErrorOf(ptx::Fault::Kind kind) {
   }
 }
 
+ptx::ByteSet BytesOf(const Strided& end, const cudaExtent& extent) {
+  ptx::ByteSet bytes;
+  std::uintptr_t reached = 0;
+  ForEachRow(extent, [&](std::size_t row, std::size_t slice) {
+    const auto begin = reinterpret_cast<std::uintptr_t>(end.Row(row, slice));
+    bytes.Append({std::max(begin, reached), begin + extent.width});
+    reached = std::max(reached, begin + extent.width);
+  });
+  return bytes;
+}
+
+template <typename Element>
+void Fill(std::byte* row, std::size_t size, std::uint32_t value) {
+  std::fill_n(reinterpret_cast<Element*>(row), size / sizeof(Element), static_cast<Element>(value));
+}
+
 }  // namespace
+
+// Holds a routine to the rules that a kernel is held to.
+class Executor::Operands : public RoutineMemory {
+ public:
+  Operands(Executor& executor, Operation& operation, const Reach& reach)
+      : executor_(executor), operation_(operation), reach_(reach) {}
+
+  bool Use(std::string_view role, const Strided& start, std::size_t width, std::size_t rows,
+           bool write) override {
+    if (width == 0 || rows == 0) return true;
+    if (start.row_stride == width) width *= std::exchange(rows, 1);
+    const auto begin = reinterpret_cast<std::uintptr_t>(start.start);
+    const ptx::ByteRange hull{begin, begin + (rows - 1) * start.row_stride + width};
+    Memory& memory = executor_.machine_.memory;
+    const std::vector<AllocationPtr> holders = memory.Holders(hull);
+    const auto barred = std::ranges::find_if(holders, [&](const AllocationPtr& one) {
+      return write ? one->constant || !reach_.AllowsWrites(*one) : !reach_.Allows(*one);
+    });
+    if (holders.empty() || barred != holders.end()) {
+      const AllocationPtr named = holders.empty() ? memory.FindNear(begin) : *barred;
+      executor_.observer_.OnBadOperand(operation_, role, hull, named.get());
+      executor_.Fail(cudaErrorIllegalAddress, "");
+      return false;
+    }
+    held_.insert(held_.end(), holders.begin(), holders.end());
+    return executor_.Touch(operation_, *holders.front(),
+                           write ? AccessKind::kWrite : AccessKind::kRead,
+                           BytesOf(start, {width, rows, 1}));
+  }
+
+ private:
+  Executor& executor_;
+  Operation& operation_;
+  const Reach& reach_;
+  std::vector<AllocationPtr> held_;
+};
 
 void Executor::Run(const OperationPtr& operation) {
   const auto run = [&]<typename Action>(const Action& action) {
     if constexpr (std::is_same_v<Action, LibraryCommand>) {
-      if (action.routine) action.routine(operation);
-      for (const auto& [allocation, bytes, written] : action.operands) {
-        observer_.OnAccess(*operation, *allocation,
-                           written ? AccessKind::kWrite : AccessKind::kRead, ptx::ByteSet(bytes));
-      }
+      Run(operation, action);
     } else if constexpr (kHasWork<Action>) {
       Run(*operation, action);
     }
@@ -72,41 +121,79 @@ void Executor::Run(Operation& operation, const LaunchCommand& launch) {
   const bool failed = result.status == ptx::LaunchResult::Status::kFault;
   if (!failed && result.output.empty()) return;
   std::string unreported = failed ? observer_.OnFault(operation, result) : "";
+  {
+    const std::lock_guard lock(mutex_);
+    output_ += result.output;
+  }
+  if (failed) Fail(ErrorOf(result.fault.kind), std::move(unreported));
+}
+
+void Executor::Fail(cudaError_t fault, std::string unreported) {
   const std::lock_guard lock(mutex_);
-  output_ += result.output;
-  if (!failed || faulted_.exchange(true)) return;
-  fault_ = ErrorOf(result.fault.kind);
+  if (faulted_.exchange(true)) return;
+  fault_ = fault;
   unreported_ = std::move(unreported);
 }
 
-void Executor::Touch(Operation& operation, const Strided& end, const cudaExtent& extent,
+// Mappings are looked up anew: the bytes may span several, and a graph may outlive them.
+bool Executor::Touch(Operation& operation, Allocation& first, AccessKind kind, ptx::ByteSet bytes) {
+  const bool mapped = first.kind == MemoryKind::kMapped;
+  const auto holders =
+      mapped ? machine_.memory.Holders(bytes.Hull()) : std::vector<AllocationPtr>();
+  for (const AllocationPtr& holder : holders) {
+    observer_.OnAccess(operation, *holder, kind, bytes.Within(holder->bytes()));
+  }
+  if (holders.empty()) observer_.OnAccess(operation, first, kind, std::move(bytes));
+  return !mapped || !holders.empty();
+}
+
+bool Executor::Touch(Operation& operation, const Strided& end, const cudaExtent& extent,
                      bool write) {
-  if (!end.allocation) return;
-  ptx::ByteSet bytes;
-  std::uintptr_t reached = 0;
-  ForEachRow(extent, [&](std::size_t row, std::size_t slice) {
-    const auto begin = reinterpret_cast<std::uintptr_t>(end.Row(row, slice));
-    bytes.Append({std::max(begin, reached), begin + extent.width});
-    reached = std::max(reached, begin + extent.width);
-  });
+  if (!end.allocation) return true;
+  ptx::ByteSet bytes = BytesOf(end, extent);
+  const ptx::ByteRange hull = bytes.Hull();
   AccessKind kind = write ? AccessKind::kWrite : AccessKind::kRead;
-  if (write && reached - bytes.Hull().begin <= kSignalBytes) kind = AccessKind::kSignal;
-  observer_.OnAccess(operation, *end.allocation, kind, std::move(bytes));
+  if (write && hull.end - hull.begin <= kSignalBytes) kind = AccessKind::kSignal;
+  return Touch(operation, *end.allocation, kind, std::move(bytes));
 }
 
 void Executor::Run(Operation& operation, const CopyCommand& copy) {
-  if (faulted_) return;
-  Touch(operation, copy.from, copy.extent, false);
-  Touch(operation, copy.to, copy.extent, true);
-  CopyRows(copy.to, copy.from, copy.extent);
+  if (!faulted_ && Touch(operation, copy.from, copy.extent, false) &&
+      Touch(operation, copy.to, copy.extent, true)) {
+    CopyRows(copy.to, copy.from, copy.extent);
+  }
 }
 
 void Executor::Run(Operation& operation, const SetCommand& set) {
-  if (faulted_) return;
-  Touch(operation, set.to, set.extent, true);
+  if (faulted_ || !Touch(operation, set.to, set.extent, true)) return;
   ForEachRow(set.extent, [&](std::size_t row, std::size_t slice) {
-    std::memset(set.to.Row(row, slice), set.value, set.extent.width);
+    std::byte* start = set.to.Row(row, slice);
+    if (set.element_size == 1) std::memset(start, static_cast<int>(set.value), set.extent.width);
+    if (set.element_size == 2) Fill<std::uint16_t>(start, set.extent.width, set.value);
+    if (set.element_size == 4) Fill<std::uint32_t>(start, set.extent.width, set.value);
   });
+}
+
+void Executor::Run(Operation& operation, const RemoteCommand& remote) {
+  if (!remote.waits) {
+    remote.event->EndRecord(remote.record);
+    return;
+  }
+  remote.event->Await(remote.record);
+  observer_.OnRemoteRecord(operation);
+}
+
+void Executor::Run(Operation& operation, const RoutineCommand& routine) {
+  Operands operands(*this, operation, routine.reach);
+  if (!faulted_) routine.run(operands);
+}
+
+void Executor::Run(const OperationPtr& operation, const LibraryCommand& library) {
+  if (library.routine) library.routine(operation);
+  for (const auto& [allocation, bytes, written] : library.operands) {
+    Touch(*operation, *allocation, written ? AccessKind::kWrite : AccessKind::kRead,
+          ptx::ByteSet(bytes));
+  }
 }
 
 void Executor::Run(Operation& operation, const AllocateCommand& allocate) {

@@ -37,13 +37,22 @@ class Executor {
   void EmptyKernelHeap(int device) { kernel_heap_bytes_[device] = 0; }
 
  private:
+  class Operands;
+
   void Run(Operation& operation, const LaunchCommand& launch);
   void Run(Operation& operation, const CopyCommand& copy);
   void Run(Operation& operation, const SetCommand& set);
   void Run(Operation& operation, const AllocateCommand& allocate);
   void Run(Operation& operation, const FreeCommand& free);
   void Run(Operation& operation, const HostFunctionCommand& call);
-  void Touch(Operation& operation, const Strided& end, const cudaExtent& extent, bool write);
+  void Run(Operation& operation, const RemoteCommand& remote);
+  void Run(Operation& operation, const RoutineCommand& routine);
+  void Run(const OperationPtr& operation, const LibraryCommand& library);
+
+  // Tells the observer. False if the bytes are no longer mapped.
+  bool Touch(Operation& operation, const Strided& end, const cudaExtent& extent, bool write);
+  bool Touch(Operation& operation, Allocation& first, AccessKind kind, ptx::ByteSet bytes);
+  void Fail(cudaError_t fault, std::string unreported);
 
   Machine& machine_;
   ExecutionObserver& observer_;

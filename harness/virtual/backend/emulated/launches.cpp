@@ -39,7 +39,10 @@ const char* MissingFeature(const cudaLaunchAttribute& attribute) {
 cudaError_t CheckShape(const ptx::Kernel& code, const LaunchCommand& launch) {
   const ptx::Dim3 block{launch.block.x, launch.block.y, launch.block.z};
   if (!Fits(launch.grid, kLargestGridShape) || !Fits(launch.block, kLargestBlockShape) ||
-      std::cmp_greater(Volume(launch.block), MostThreads(code)) ||
+      Volume(launch.block) > kMostThreadsPerBlock) {
+    return CUDART_VERSION < 13000 ? cudaErrorInvalidConfiguration : cudaErrorInvalidValue;
+  }
+  if (std::cmp_greater(Volume(launch.block), MostThreads(code)) ||
       (code.required_block[0] != 0 && code.required_block != block)) {
     return cudaErrorInvalidValue;
   }
@@ -64,8 +67,9 @@ cudaError_t BindLaunch(Machine& machine, const Caller& caller, LaunchCommand& la
   void** argument = std::exchange(launch.arguments, nullptr);
   if (argument == nullptr && !code->parameters.empty()) return cudaErrorInvalidValue;
 
-  launch.bound = {code, machine.modules.FindInstance(caller, launch.kernel),
-                  std::vector<std::byte>(code->parameter_bytes), machine.ReachOf(caller.device)};
+  launch.bound.code = code;
+  launch.bound.instance = machine.modules.FindInstance(caller, launch.kernel);
+  launch.bound.parameters.resize(code->parameter_bytes);
   if (!launch.bound.instance) return cudaErrorMemoryAllocation;
   for (const ptx::Parameter& parameter : code->parameters) {
     std::memcpy(launch.bound.parameters.data() + parameter.offset, *argument++, parameter.size);

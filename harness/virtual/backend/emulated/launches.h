@@ -5,7 +5,7 @@
 
 namespace gpurig::virt {
 
-// Checks the launch, and fills in `launch.bound`.
+// Checks the launch, and fills in `launch.bound`, but for its reach.
 cudaError_t BindLaunch(Machine& machine, const Caller& caller, LaunchCommand& launch);
 
 cudaError_t DescribeKernel(Machine& machine, const void* kernel, cudaFuncAttributes& attributes);

@@ -75,7 +75,7 @@ void Scheduler::Serve() {
   pthread_setname_np(pthread_self(), "gpurig stream");
   std::unique_lock lock(mutex_);
   for (;;) {
-    work_ready_.wait(lock, [&] { return !ready_.empty() || stopping_; });
+    work_ready_.wait(lock, [&] { return (!ready_.empty() && pauses_ == 0) || stopping_; });
     if (ready_.empty()) break;
     const OperationPtr operation = std::move(ready_.front());
     ready_.pop_front();
@@ -153,6 +153,26 @@ Operations Scheduler::Outstanding(DeviceSet devices) {
   Operations tails;
   order_.AddOutstanding(devices, tails);
   return tails;
+}
+
+Operations Scheduler::OutstandingIn(ContextId context) {
+  const std::lock_guard lock(mutex_);
+  Operations tails;
+  order_.AddOutstandingIn(context, tails);
+  return tails;
+}
+
+// Nobody tells us when a kernel starts to spin, so this looks again and again.
+void Scheduler::WhileNoBytesMove(const std::function<void()>& action) {
+  const auto moves = [](const Operation* one) { return one->moves_bytes && !one->spinning; };
+  std::unique_lock lock(mutex_);
+  ++pauses_;
+  while (std::ranges::any_of(running_, moves)) {
+    work_done_.wait_for(lock, std::chrono::milliseconds(1));
+  }
+  action();
+  --pauses_;
+  work_ready_.notify_all();
 }
 
 void Scheduler::Await(HostThread& thread, const Operations& operations, Moment moment) {

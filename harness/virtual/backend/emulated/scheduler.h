@@ -31,6 +31,7 @@ class Scheduler {
   Operations Outstanding(const Stream& stream);
   Operations Outstanding(const Event& event);
   Operations Outstanding(DeviceSet devices);
+  Operations OutstandingIn(ContextId context);
 
   // Blocks until they have ended. What the thread submits next is ordered after `moment`.
   void Await(HostThread& thread, const Operations& operations, Moment moment = Moment::kEnd);
@@ -43,6 +44,8 @@ class Scheduler {
   // They, and what is queued behind them, are left to run.
   void Drain(HostThread& thread, std::chrono::seconds patience, bool give_up);
 
+  // See Backend.
+  void WhileNoBytesMove(const std::function<void()>& action);
   void OrderAfterStart(Operation& self, const Operation& other);
   Activity CurrentActivity();
 
@@ -71,6 +74,7 @@ class Scheduler {
   std::uint64_t finished_ = 0;
   int idle_threads_ = 0;  // Includes those that are starting.
   int drains_ = 0;
+  int pauses_ = 0;  // No operation starts while there are any.
   bool stopping_ = false;
   Activity activity_;
 };

@@ -30,6 +30,10 @@ constexpr std::size_t kMostWithOwnMargins = 16384;
 constexpr std::size_t kPackedBytes = 4096;
 constexpr std::size_t kPackedMargin = kMargin / 2;
 
+// What another process may open has its pages to itself. Up to this size, they are slots.
+constexpr std::size_t kPageBytes = 4096;
+constexpr std::size_t kLargestSlot = 64 << 10;
+
 // `size` is a multiple of kMargin.
 void Poison(std::byte* bytes, std::size_t size) {
   std::fill_n(reinterpret_cast<std::uint16_t*>(bytes), kMargin / 2, kPoison);
@@ -81,8 +85,8 @@ class Slots {
     if (left_ < size) {
       std::byte* slab = MapPoison(kPoisonFileBytes);
       if (slab == nullptr) return nullptr;
-      next_ = slab + kMargin;
-      left_ = kPoisonFileBytes - kMargin;
+      next_ = slab + kPageBytes;
+      left_ = kPoisonFileBytes - kPageBytes;
     }
     left_ -= size;
     return std::exchange(next_, next_ + size);
@@ -100,9 +104,11 @@ class Slots {
   std::size_t left_ = 0;
 };
 
+struct PageSlots : Slots {};
+
 class HostStorage : public Storage {
  public:
-  explicit HostStorage(std::size_t bytes) {
+  HostStorage(std::size_t bytes, bool own_pages) {
     if (bytes >= kLargeBytes) {
       form_ = Form::kMapped;
       size_ = ptx::AlignUp(bytes, kLargeMargin) + 2 * kLargeMargin;
@@ -113,21 +119,37 @@ class HostStorage : public Storage {
       start_ = Immortal<Slots>().Take(size_);
     } else {
       ++with_own_margins_;
-      size_ = ptx::AlignUp(bytes, kMargin) + 2 * kMargin;
-      start_ = static_cast<std::byte*>(std::aligned_alloc(kMargin, size_));
-      if (start_ != nullptr) Poison(start_, size_);
+      const std::size_t unit = own_pages ? kPageBytes : kMargin;
+      size_ = ptx::AlignUp(ptx::AlignUp(bytes, kMargin) + 2 * kMargin, unit);
+      if (own_pages && size_ <= kLargestSlot) {
+        form_ = Form::kPageSlot;
+        start_ = Immortal<PageSlots>().Take(size_);
+      } else {
+        start_ = static_cast<std::byte*>(std::aligned_alloc(unit, size_));
+        if (start_ != nullptr) Poison(start_, size_);
+      }
     }
   }
 
   ~HostStorage() override {
-    if (form_ == Form::kAllocated) {
-      --with_own_margins_;
-      std::free(start_);
-    } else if (start_ != nullptr && form_ == Form::kMapped) {
-      munmap(start_, size_);
-    } else if (start_ != nullptr) {
-      Immortal<Slots>().GiveBack(start_, size_);
+    if (form_ == Form::kAllocated || form_ == Form::kPageSlot) --with_own_margins_;
+    if (start_ == nullptr) return;
+    if (form_ == Form::kAllocated) std::free(start_);
+    if (form_ == Form::kMapped) munmap(start_, size_);
+    if (form_ == Form::kPacked) Immortal<Slots>().GiveBack(start_, size_);
+    if (form_ == Form::kPageSlot) Immortal<PageSlots>().GiveBack(start_, size_);
+  }
+
+  std::uintptr_t Share() override {
+    if (!file && form_ != Form::kPacked) {
+      const auto made = SharedFile::Create(size_);
+      std::byte* view = made ? made->Map(size_) : nullptr;
+      if (view == nullptr) return 0;
+      std::memcpy(view, start_, size_);
+      munmap(view, size_);
+      if (made->Map(size_, start_) != nullptr) file = made;
     }
+    return file ? reinterpret_cast<std::uintptr_t>(start_) : 0;
   }
 
   // Null if the host had no room. A packed slot has the end of its neighbour's before it.
@@ -141,6 +163,7 @@ class HostStorage : public Storage {
   }
 
   void Discard() override {
+    if (std::exchange(file, nullptr)) MapZeros(start_, size_);
     if (form_ == Form::kMapped) {
       madvise(start_, size_, MADV_DONTNEED);  // Back to the file's poison.
     } else {
@@ -151,7 +174,7 @@ class HostStorage : public Storage {
   std::size_t idle_bytes() const override { return form_ == Form::kMapped ? 0 : size_; }
 
  private:
-  enum class Form { kAllocated, kMapped, kPacked };
+  enum class Form { kAllocated, kMapped, kPacked, kPageSlot };
   static inline std::atomic<std::size_t> with_own_margins_;
 
   std::byte* start_ = nullptr;
@@ -167,7 +190,8 @@ bool ProvideStorage(Allocation& allocation) {
     AllowRacesIn(allocation.data(), allocation.size);
     return true;
   }
-  const auto storage = std::make_shared<HostStorage>(allocation.size);
+  const auto storage = std::make_shared<HostStorage>(
+      allocation.size, !allocation.on_host() && !allocation.from_kernel);
   allocation.base = reinterpret_cast<std::uintptr_t>(storage->data());
   allocation.storage = storage;
   AllowRacesIn(storage->data(), allocation.size);

@@ -18,7 +18,7 @@ CUresult CreateContext(int device, CUcontext* context) {
 
 // Runs `action` in `context`, and leaves the thread's own context as it was.
 template <typename Action>
-cudaError_t InContext(CUcontext context, Action action) {
+cudaError_t WithCurrent(CUcontext context, Action action) {
   if (const CUresult error = GPURIG_DRIVER(cuCtxPushCurrent)(context)) return FromDriver(error);
   const cudaError_t error = action();
   GPURIG_DRIVER(cuCtxPopCurrent)(nullptr);
@@ -27,11 +27,34 @@ cudaError_t InContext(CUcontext context, Action action) {
 
 }  // namespace
 
-std::optional<int> RealContexts::DeviceOf(CUcontext context) const {
-  for (int device = 0; model_.IsDevice(device); ++device) {
+std::optional<ContextId> RealContexts::Find(CUcontext context) {
+  for (int device = 0; context != nullptr && model_.IsDevice(device); ++device) {
     if (all_[device] == context) return device;
   }
+  const std::lock_guard lock(creation_mutex_);
+  for (const auto& [id, created] : created_) {
+    if (created == context) return id;
+  }
   return std::nullopt;
+}
+
+ContextId RealContexts::Adopt(CUcontext context, int device) {
+  if (const auto known = Find(context)) return *known;
+  // A library's own runtime may have opened the primary context before we did.
+  unsigned flags = 0;
+  int active = 0;
+  CUcontext primary = nullptr;
+  GPURIG_DRIVER(cuDevicePrimaryCtxGetState)(kPhysicalDevice, &flags, &active);
+  if (active != 0 && Get(0, &primary) == cudaSuccess && primary == context) return 0;
+  const ContextId id = model_.Create(device, 0);
+  const std::lock_guard lock(creation_mutex_);
+  created_[id] = context;
+  return id;
+}
+
+void RealContexts::Forget(ContextId context) {
+  const std::lock_guard lock(creation_mutex_);
+  created_.erase(context);
 }
 
 cudaError_t RealContexts::Get(int device, CUcontext* context) {
@@ -53,9 +76,15 @@ cudaError_t RealContexts::Get(int device, CUcontext* context) {
   return cudaSuccess;
 }
 
-cudaError_t RealContexts::Bind(int device) {
+cudaError_t RealContexts::Bind(ContextId context) {
   CUcontext wanted = nullptr;
-  if (const cudaError_t error = Get(device, &wanted)) return error;
+  if (IsPrimary(context)) {
+    if (const cudaError_t error = Get(context, &wanted)) return error;
+  } else {
+    const std::lock_guard lock(creation_mutex_);
+    if (!created_.contains(context)) return cudaErrorContextIsDestroyed;
+    wanted = created_[context];
+  }
   // Asked every time, since a library's own runtime may have changed it.
   CUcontext current = nullptr;
   GPURIG_DRIVER(cuCtxGetCurrent)(&current);
@@ -68,7 +97,7 @@ cudaError_t RealContexts::Synchronize(DeviceSet devices) {
     CUcontext context = all_[device];
     if (context == nullptr || (devices & DeviceBit(device)) == 0) continue;
     const cudaError_t error =
-        InContext(context, [] { return FromDriver(GPURIG_DRIVER(cuCtxSynchronize)()); });
+        WithCurrent(context, [] { return FromDriver(GPURIG_DRIVER(cuCtxSynchronize)()); });
     if (first == cudaSuccess) first = error;
   }
   return first;
@@ -78,7 +107,7 @@ cudaError_t RealContexts::Synchronize(DeviceSet devices) {
 cudaError_t RealContexts::SetFlags(int device, unsigned flags) {
   CUcontext context = nullptr;
   if (const cudaError_t error = Get(device, &context)) return error;
-  return InContext(context, [=] {
+  return WithCurrent(context, [=] {
     if (device == 0) return GPURIG_REAL(cudaSetDeviceFlags)(flags);
     return FromDriver(GPURIG_DRIVER(cuCtxSetFlags)(flags & ~unsigned{cudaDeviceMapHost}));
   });

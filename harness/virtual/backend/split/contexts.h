@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <optional>
 
@@ -17,13 +18,18 @@ class RealContexts {
   explicit RealContexts(Contexts& model) : model_(model) {}
 
   bool Exists(int device) const { return all_[device] != nullptr; }
-  std::optional<int> DeviceOf(CUcontext context) const;
 
   // Makes the context if there is none. Ends the test if the GPU has no room for it.
   cudaError_t Get(int device, CUcontext* context);
 
-  // Makes the device's context the calling thread's.
-  cudaError_t Bind(int device);
+  // Makes the context the calling thread's.
+  cudaError_t Bind(ContextId context);
+
+  // The model's name for a context. One that it has not seen is taken to be `device`'s.
+  ContextId Adopt(CUcontext context, int device);
+  std::optional<ContextId> Find(CUcontext context);
+  // A context that the program created has been destroyed.
+  void Forget(ContextId context);
 
   cudaError_t SetFlags(int device, unsigned flags);
   cudaError_t Reset(int device);
@@ -35,6 +41,7 @@ class RealContexts {
   Contexts& model_;
   std::mutex creation_mutex_;
   std::array<std::atomic<CUcontext>, kMaxVirtualDevices> all_;
+  std::map<ContextId, CUcontext> created_;  // By the program.
 };
 
 }  // namespace gpurig::virt::split

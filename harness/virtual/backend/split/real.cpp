@@ -26,7 +26,7 @@ void* SharedRuntime() {
     if (library == nullptr) library = dlopen((GPURIG_RUNTIME_FOLDER "/" + name).c_str(), RTLD_LAZY);
     if (library != nullptr) return library;
     Unsupported(
-        fmt::format("split devices run a program that has the static CUDA runtime on {}, which was "
+        fmt::format("split devices run a program that has no shared CUDA runtime on {}, which was "
                     "not found; add its folder to LD_LIBRARY_PATH, or use --virtual=emulated",
                     name));
   }();

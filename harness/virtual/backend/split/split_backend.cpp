@@ -19,8 +19,36 @@ cudaStream_t RealHandle(const Stream& stream) {
   return stream.handle() == unnamed ? nullptr : stream.handle();
 }
 
+cudaError_t LaunchInDriver(const Caller& caller, const Stream& stream,
+                           const LaunchCommand& launch) {
+  void* real = RealFunction(*caller.call);
+  auto* function = static_cast<CUfunction>(const_cast<void*>(launch.kernel));
+  const auto& [kernel, grid, block, bytes, cooperative, arguments, attributes, bound] = launch;
+  const auto shared_bytes = static_cast<unsigned>(bytes);
+  if (caller.name() != "cuLaunchKernelEx") {
+    // The cooperative call ignores the last argument.
+    return FromDriver(reinterpret_cast<decltype(&cuLaunchKernel)>(real)(
+        function, grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes,
+        RealHandle(stream), arguments, nullptr));
+  }
+  const CUlaunchConfig config{
+      grid.x,
+      grid.y,
+      grid.z,
+      block.x,
+      block.y,
+      block.z,
+      shared_bytes,
+      RealHandle(stream),
+      reinterpret_cast<CUlaunchAttribute*>(const_cast<cudaLaunchAttribute*>(attributes.data())),
+      static_cast<unsigned>(attributes.size())};
+  return FromDriver(
+      reinterpret_cast<decltype(&cuLaunchKernelEx)>(real)(&config, function, arguments, nullptr));
+}
+
 // Only the runtime's own spelling of a launch keeps all that it means, such as its attributes.
 cudaError_t Launch(const Caller& caller, const Stream& stream, const LaunchCommand& launch) {
+  if (caller.in_driver()) return LaunchInDriver(caller, stream, launch);
   void* real = RealFunction(*caller.call);
   if (caller.name() != "cudaLaunchKernelExC") {
     return reinterpret_cast<decltype(&cudaLaunchKernel)>(real)(
@@ -48,8 +76,13 @@ class SplitBackend : public Backend {
     return GPURIG_REAL(cudaGetDeviceCount)(&count);
   }
 
-  cudaError_t Activate(int device) override { return contexts.Bind(device); }
-  cudaError_t Reset(const Caller& caller) override { return contexts.Reset(caller.device); }
+  cudaError_t Activate(ContextId context) override { return contexts.Bind(context); }
+
+  cudaError_t Reset(const Caller& caller) override {
+    if (IsPrimary(caller.context())) return contexts.Reset(caller.device);
+    contexts.Forget(caller.context());
+    return cudaSuccess;
+  }
 
   cudaError_t LastError(bool clear) override {
     return clear ? GPURIG_REAL(cudaGetLastError)() : GPURIG_REAL(cudaPeekAtLastError)();
@@ -139,14 +172,18 @@ class SplitBackend : public Backend {
   // Asks the driver, whose error for an index past the last stays out of the last-error slot.
   ArgumentSizes SizesOfArguments(const void* kernel) override {
     auto* handle = static_cast<cudaKernel_t>(const_cast<void*>(kernel));
-    if (machine_.kernels.HostFunction(kernel) == kernel && machine_.kernels.IsKernel(kernel)) {
+    const bool is_function = machine_.kernels.BindingOf(kernel).has_value();
+    if (!is_function && machine_.kernels.HostFunction(kernel) == kernel &&
+        machine_.kernels.IsKernel(kernel)) {
       if (GPURIG_REAL(cudaGetKernel)(&handle, kernel) != cudaSuccess) return {};
     }
     ArgumentSizes sizes;
     std::size_t offset = 0;
     std::size_t size = 0;
-    while (GPURIG_DRIVER(cuKernelGetParamInfo)(handle, sizes.size(), &offset, &size) ==
-           CUDA_SUCCESS) {
+    while ((is_function ? GPURIG_DRIVER(cuFuncGetParamInfo)(reinterpret_cast<CUfunction>(handle),
+                                                            sizes.size(), &offset, &size)
+                        : GPURIG_DRIVER(cuKernelGetParamInfo)(handle, sizes.size(), &offset,
+                                                              &size)) == CUDA_SUCCESS) {
       sizes.push_back(size);
     }
     return sizes;
@@ -195,7 +232,7 @@ class SplitBackend : public Backend {
     // A context that a sticky error keeps from being made is as broken as one that has the error.
     for (int device = 0; machine_.contexts.IsDevice(device); ++device) {
       CUcontext context = nullptr;
-      if (!machine_.contexts.IsOpen(device)) continue;
+      if (!machine_.contexts.IsPrimaryOpen(device)) continue;
       if (const cudaError_t error = contexts.Get(device, &context)) return error;
     }
     // The driver cannot wait with a time limit. While a persistent kernel runs, one wait lasts

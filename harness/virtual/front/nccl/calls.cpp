@@ -104,7 +104,8 @@ class PlacementCheck {
                                         DescribeAllocation(*allocation), communicator_.device));
     }
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(buffer) - allocation->base;
-    if (size <= allocation->size - offset) return true;
+    const std::uintptr_t begin = allocation->base + offset;
+    if (!TheMachine().memory.Holders({begin, begin + size}).empty()) return true;
     Report("bad-access",
            fmt::format("needs a {} buffer of {} bytes, at offset {} of {}; enlarge it, or correct "
                        "the count",

@@ -25,7 +25,7 @@ struct Batch {
 
   // A communicator's collectives keep their order, and so do its sends to one peer and its receives
   // from one. Nothing else in a group waits for anything else.
-  std::map<std::tuple<const Communicator*, Function, int>, Lane> lanes;
+  std::map<std::tuple<const Communicator*, Function, int>, std::vector<TaskMaker>> lanes;
 };
 
 struct NewHandle {
@@ -66,10 +66,15 @@ ncclResult_t RunSetups(Group& group) {
 }
 
 ncclResult_t Enqueue(int device, Batch& batch) {
-  auto lanes = std::make_shared<std::vector<Lane>>();
-  for (auto& [key, lane] : batch.lanes) lanes->push_back(std::move(lane));
   batch.work.name = Join(batch.names, " + ");
-  batch.work.body = [lanes](const OperationPtr& self) { Drive(*lanes, self); };
+  batch.work.body = [planned = std::move(batch.lanes)](const OperationPtr& self) {
+    std::vector<Lane> lanes;
+    for (const auto& [key, makers] : planned) {
+      Lane& lane = lanes.emplace_back();
+      for (const TaskMaker& make : makers) lane.push_back(make());
+    }
+    Drive(lanes, self);
+  };
   const OnDevice scope(device);  // To NCCL, a default stream is that of the communicator's device.
   const cudaError_t error = EnqueueWork(batch.streams, std::move(batch.work));
   if (error == cudaSuccess) return ncclSuccess;
@@ -129,10 +134,10 @@ ncclResult_t AddTransfer(const CommunicatorPtr& communicator, const Signature& c
   Batch& batch = open_group->batches[communicator->device];
   AddOnce(batch.names, std::string(FunctionName(call.function)));
   AddOnce(batch.streams, stream);
-  AddOnce(batch.streams, communicator->stream);
+  AddOnce(batch.work.own_streams, communicator->stream);
   const auto lane = call.point_to_point() ? std::tuple(communicator.get(), call.function, call.peer)
                                           : std::tuple(communicator.get(), Function::kAllReduce, 0);
-  batch.lanes[lane].push_back(MakeTransfer(communicator, call, operands, batch.work));
+  batch.lanes[lane].push_back(PlanTransfer(communicator, call, operands, batch.work));
   return EndGroup();
 }
 

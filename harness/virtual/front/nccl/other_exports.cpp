@@ -27,5 +27,5 @@ extern "C" [[gnu::used]] void* gpurig_route_to_nccl(const char* name) {
 
 #define GPURIG_OTHER_EXPORT(name)                                                     \
   asm(".pushsection .rodata\n .Lname_" #name ": .asciz \"" #name "\"\n .popsection"); \
-  GPURIG_STUB("weak", name, "lea .Lname_" #name "(%rip), %r11", gpurig_route_to_nccl)
+  GPURIG_STUB("weak", #name, "lea .Lname_" #name "(%rip), %r11", gpurig_route_to_nccl)
 GPURIG_NCCL_EXPORTS(GPURIG_OTHER_EXPORT)

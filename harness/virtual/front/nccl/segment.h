@@ -89,6 +89,7 @@ class Segment {
   const std::string& name() const { return name_; }
   int rank_count() const;
   bool IsLocal(int rank) const { return (local_ranks_ >> rank & 1) != 0; }
+  DeviceSet local_devices() const { return local_devices_; }
   Member& member(int rank) const;
   Presence PresenceOf(int rank) const;  // Also notices a process that has ended.
   Mailbox& mailbox(int from, int to) const;
@@ -118,7 +119,7 @@ class Segment {
   std::atomic<Header*> header_ = nullptr;
   std::vector<Buffer> buffers_;
   std::atomic<std::uint64_t> local_ranks_ = 0;
-  std::uint32_t local_devices_ = 0;
+  std::atomic<DeviceSet> local_devices_ = 0;
   std::atomic<bool> reported_ = false;
 };
 

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "virtual/base/per_process.h"
+#include "virtual/front/handler.h"
 #include "virtual/front/nccl/watchdog.h"
 
 namespace gpurig::virt::nccl {
@@ -48,6 +49,11 @@ class Joining : public Task {
 
   void Finish(ncclResult_t result) override {
     segment().StopOffering();
+    // NCCL turns on peer access between one process's devices, and leaves it on.
+    for (int peer = 0; result == ncclSuccess && IsDevice(peer); ++peer) {
+      if ((segment().local_devices() & DeviceBit(peer)) == 0) continue;
+      TheMachine().contexts.EnablePeer(communicator().device, peer);
+    }
     communicator().status = result;
     communicator().status.notify_all();
   }

@@ -189,6 +189,11 @@ void DeclareWrites(const Signature& call, const Communicator& communicator, cons
   }
 }
 
+template <typename Kind>
+TaskMaker CopiesOf(const Kind& task) {
+  return [task] { return std::make_unique<Kind>(task); };
+}
+
 }  // namespace
 
 Blocks BlocksOf(const Signature& call, int rank, int rank_count) {
@@ -219,8 +224,8 @@ Blocks BlocksOf(const Signature& call, int rank, int rank_count) {
   }
 }
 
-std::unique_ptr<Task> MakeTransfer(CommunicatorPtr communicator, const Signature& call,
-                                   const Operands& operands, Work& work) {
+TaskMaker PlanTransfer(CommunicatorPtr communicator, const Signature& call,
+                       const Operands& operands, Work& work) {
   const auto& [input, output, scalar] = operands;
   const Blocks blocks = BlocksOf(call, communicator->rank, communicator->rank_count);
   if (input != nullptr) work.reads.push_back({input, blocks.read * call.bytes()});
@@ -229,12 +234,12 @@ std::unique_ptr<Task> MakeTransfer(CommunicatorPtr communicator, const Signature
   }
   if (output != nullptr) DeclareWrites(call, *communicator, input, output, work);
   if (call.function == Function::kSend) {
-    return std::make_unique<Send>(std::move(communicator), call, operands);
+    return CopiesOf(Send(std::move(communicator), call, operands));
   }
   if (call.function == Function::kRecv) {
-    return std::make_unique<Receive>(std::move(communicator), call, operands);
+    return CopiesOf(Receive(std::move(communicator), call, operands));
   }
-  return std::make_unique<Collective>(std::move(communicator), call, operands);
+  return CopiesOf(Collective(std::move(communicator), call, operands));
 }
 
 }  // namespace gpurig::virt::nccl

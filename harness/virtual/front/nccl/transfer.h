@@ -27,8 +27,11 @@ struct Operands {
   std::optional<Scalar> scalar;  // For kPreMulSum.
 };
 
-// Adds the bytes that the call touches to `work`, and returns its task.
-std::unique_ptr<Task> MakeTransfer(CommunicatorPtr communicator, const Signature& call,
-                                   const Operands& operands, Work& work);
+// A task runs once, and a captured call needs one for each launch of its graph.
+using TaskMaker = std::function<std::unique_ptr<Task>()>;
+
+// Adds the bytes that the call touches to `work`.
+TaskMaker PlanTransfer(CommunicatorPtr communicator, const Signature& call,
+                       const Operands& operands, Work& work);
 
 }  // namespace gpurig::virt::nccl

@@ -32,7 +32,8 @@ void AddOperands(const std::vector<Span>& spans, bool written, LibraryCommand& c
 }
 
 void MakeWait(const StreamPtr& later, const StreamPtr& earlier) {
-  const auto event = std::make_shared<Event>(Event{.device = earlier->device()});
+  const auto event =
+      std::make_shared<Event>(Event{.device = earlier->device(), .context = earlier->context()});
   TheMachine().Submit(ThisCaller(), earlier, {RecordCommand{event}});
   TheMachine().Submit(ThisCaller(), later, {WaitCommand{event}});
 }
@@ -50,6 +51,10 @@ cudaError_t EnqueueWork(const std::vector<cudaStream_t>& handles, Work work) {
   }
   if (streams.empty()) return cudaSuccess;
   LibraryCommand command{.routine = std::move(work.body)};
+  for (cudaStream_t handle : work.own_streams) {
+    command.own_streams.push_back(TheMachine().streams.Find(ThisCaller(), handle));
+    if (!command.own_streams.back()) return cudaErrorInvalidResourceHandle;
+  }
   AddOperands(work.reads, false, command);
   AddOperands(work.writes, true, command);
   for (std::size_t i = 1; i < streams.size(); ++i) MakeWait(streams.front(), streams[i]);

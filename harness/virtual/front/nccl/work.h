@@ -23,7 +23,9 @@ struct Work {
   std::vector<Span> reads;
   std::vector<Span> writes;
 
-  // See LibraryCommand. The spans stay mapped until it returns.
+  std::vector<cudaStream_t> own_streams;  // The communicators'.
+
+  // See LibraryCommand. The spans stay mapped until it returns. A graph calls it at each launch.
   std::function<void(const OperationPtr& self)> body;
 };
 

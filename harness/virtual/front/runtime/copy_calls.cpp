@@ -1,23 +1,11 @@
 // The many spellings of a copy and a set. Each template serves a call and its Async form.
-#include <algorithm>
-#include <optional>
+#include <cstdint>
+#include <span>
 
-#include "virtual/front/runtime/calls.h"
-#include "virtual/model/transfer.h"
+#include "virtual/front/copies.h"
 
 namespace gpurig::virt {
 namespace {
-
-cudaError_t Copy(const Transfer& transfer) {
-  return SubmitCopy(TheMachine(), ThisCaller(), transfer);
-}
-
-cudaError_t Set(const Transfer& transfer, int value) {
-  return SubmitSet(TheMachine(), ThisCaller(), transfer, value);
-}
-
-std::optional<cudaStream_t> GivenStream() { return std::nullopt; }
-std::optional<cudaStream_t> GivenStream(cudaStream_t stream) { return stream; }
 
 template <typename... Stream>
 cudaError_t CopyBytes(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
@@ -48,27 +36,6 @@ cudaError_t CopyRectangle(void* to, std::size_t to_pitch, const void* from, std:
       {{to, to_pitch}, {from, from_pitch}, {width, height, 1}, kind, GivenStream(stream...)});
 }
 
-// Empty if the box does not fit in the rows and slices of `volume`.
-std::optional<Strided> BoxIn(const cudaPitchedPtr& volume, cudaPos at, cudaExtent box) {
-  if (volume.ptr == nullptr || at.x + box.width > volume.pitch ||
-      (box.depth > 1 && at.y + box.height > volume.ysize)) {
-    return std::nullopt;
-  }
-  const std::size_t slice = volume.pitch * volume.ysize;
-  return Strided{static_cast<std::byte*>(volume.ptr) + at.z * slice + at.y * volume.pitch + at.x,
-                 volume.pitch, slice};
-}
-
-// Arrays cannot be created, so both ends must be pitched pointers.
-template <typename Parameters>
-std::optional<Transfer> BoxTransfer(const Parameters* box, std::optional<cudaStream_t> stream) {
-  if (box == nullptr || box->srcArray != nullptr || box->dstArray != nullptr) return std::nullopt;
-  const auto to = BoxIn(box->dstPtr, box->dstPos, box->extent);
-  const auto from = BoxIn(box->srcPtr, box->srcPos, box->extent);
-  if (!to || !from) return std::nullopt;
-  return Transfer{*to, *from, box->extent, {}, stream};
-}
-
 template <typename... Stream>
 cudaError_t CopyBox(const cudaMemcpy3DParms* box, Stream... stream) {
   auto transfer = BoxTransfer(box, GivenStream(stream...));
@@ -83,26 +50,70 @@ cudaError_t CopyPeerBox(const cudaMemcpy3DPeerParms* box, Stream... stream) {
   return transfer ? CopyBetween(*transfer, box->dstDevice, box->srcDevice) : cudaErrorInvalidValue;
 }
 
-#if CUDART_VERSION >= 13000
-// The attributes only allow the sources to be read early, or give hints.
-cudaError_t CopyBatch(void* const* to, const void* const* from, const std::size_t* sizes,
-                      std::size_t count, cudaMemcpyAttributes* attributes,
-                      std::size_t* /*first_copy_of_each*/, std::size_t attribute_count,
-                      cudaStream_t stream) {
-  if (to == nullptr || from == nullptr || sizes == nullptr || attributes == nullptr) {
+#if CUDART_VERSION >= 12080
+cudaError_t CopyInOrder(Transfer transfer, cudaMemcpySrcAccessOrder order) {
+  if (order < cudaMemcpySrcAccessOrderStream || order > cudaMemcpySrcAccessOrderAny) {
     return cudaErrorInvalidValue;
   }
+  transfer.reads_in_order = order == cudaMemcpySrcAccessOrderStream;
+  if (const cudaError_t error = Copy(transfer)) return error;
   // A source that is valid only during the call must have been read when it returns.
-  const bool fleeting = std::any_of(attributes, attributes + attribute_count, [](const auto& one) {
-    return one.srcAccessOrder == cudaMemcpySrcAccessOrderDuringApiCall;
-  });
-  for (std::size_t i = 0; i < count; ++i) {
-    const cudaError_t error = CopyBytes(to[i], from[i], sizes[i], cudaMemcpyDefault, stream);
+  const bool waits =
+      order == cudaMemcpySrcAccessOrderDuringApiCall && FindLive(transfer.from.start);
+  return waits
+             ? TheMachine().Wait(ThisCaller(), FindStream(transfer.stream.value()), /*block=*/true)
+             : cudaSuccess;
+}
+
+// Attributes i apply from copy firsts[i] to the one before firsts[i + 1].
+cudaError_t CopyBatch(void* const* to, const void* const* from, const std::size_t* sizes,
+                      std::size_t count, cudaMemcpyAttributes* attributes,
+                      const std::size_t* firsts, std::size_t attribute_count, cudaStream_t stream) {
+  if (to == nullptr || from == nullptr || sizes == nullptr || attributes == nullptr ||
+      attribute_count == 0 || (firsts == nullptr && attribute_count > 1)) {
+    return cudaErrorInvalidValue;
+  }
+  for (std::size_t i = 0, at = 0; i < count; ++i) {
+    if (at + 1 < attribute_count && firsts[at + 1] == i) ++at;
+    const cudaError_t error =
+        CopyInOrder({{to[i]}, {from[i]}, {sizes[i], 1, 1}, cudaMemcpyDefault, stream},
+                    attributes[at].srcAccessOrder);
     if (error != cudaSuccess) return error;
-    if (!fleeting || !TheMachine().memory.FindLive(from[i])) continue;
-    TheMachine().backend().Wait(ThisCaller(), FindStream(stream), /*block=*/true);
   }
   return cudaSuccess;
+}
+
+cudaError_t CopyBoxBatch(std::size_t count, cudaMemcpy3DBatchOp* copies, unsigned long long flags,
+                         cudaStream_t stream) {
+  if (copies == nullptr || flags != 0) return cudaErrorInvalidValue;
+  for (const cudaMemcpy3DBatchOp& copy : std::span(copies, count)) {
+    const auto end = [&](const cudaMemcpy3DOperand& operand) -> Strided {
+      if (operand.type != cudaMemcpyOperandTypePointer) return {};
+      const auto& [start, row_length, layer_height, hint] = operand.op.ptr;
+      const std::size_t row = row_length != 0 ? row_length : copy.extent.width;
+      return {start, row, row * (layer_height != 0 ? layer_height : copy.extent.height)};
+    };
+    const cudaError_t error =
+        CopyInOrder({end(copy.dst), end(copy.src), copy.extent, cudaMemcpyDefault, stream},
+                    copy.srcAccessOrder);
+    if (error != cudaSuccess) return error;
+  }
+  return cudaSuccess;
+}
+
+// The first forms could also tell which copy had failed.
+cudaError_t OldCopyBatch(void* const* to, const void* const* from, const std::size_t* sizes,
+                         std::size_t count, cudaMemcpyAttributes* attributes,
+                         const std::size_t* firsts, std::size_t attribute_count,
+                         std::size_t* failed, cudaStream_t stream) {
+  Answer(failed, SIZE_MAX);
+  return CopyBatch(to, from, sizes, count, attributes, firsts, attribute_count, stream);
+}
+
+cudaError_t OldCopyBoxBatch(std::size_t count, cudaMemcpy3DBatchOp* copies, std::size_t* failed,
+                            unsigned long long flags, cudaStream_t stream) {
+  Answer(failed, SIZE_MAX);
+  return CopyBoxBatch(count, copies, flags, stream);
 }
 #endif
 
@@ -112,19 +123,6 @@ cudaError_t CopyWithAttributes(void* to, const void* from, std::size_t size,
   return CopyBatch(&to, &from, &size, 1, attributes, nullptr, 1, stream);
 }
 #endif
-
-// `wrong_way` is the direction that would put the variable on the host.
-cudaError_t LocateInSymbol(void*& address, const void* symbol, std::size_t size, std::size_t offset,
-                           cudaMemcpyKind kind, cudaMemcpyKind wrong_way) {
-  const AllocationPtr variable = TheMachine().modules.FindVariable(ThisCaller(), symbol);
-  if (!variable) return cudaErrorInvalidSymbol;
-  if (offset > variable->size || size > variable->size - offset) {
-    return cudaErrorInvalidValue;
-  }
-  if (kind == wrong_way || kind == cudaMemcpyHostToHost) return cudaErrorInvalidMemcpyDirection;
-  address = static_cast<std::byte*>(variable->data()) + offset;
-  return cudaSuccess;
-}
 
 template <typename... Stream>
 cudaError_t CopyToSymbol(const void* symbol, const void* from, std::size_t size, std::size_t offset,
@@ -163,7 +161,7 @@ cudaError_t SetBox(cudaPitchedPtr volume, int value, cudaExtent box, Stream... s
 
 }  // namespace
 
-void AddCopyCalls(RuntimeCalls& calls) {
+void AddCopyCalls(Calls& calls) {
   Add(calls.emulated, {
                           GPURIG_HANDLER(cudaMemcpy, CopyBytes),
                           GPURIG_HANDLER(cudaMemcpyAsync, CopyBytes),
@@ -186,8 +184,9 @@ void AddCopyCalls(RuntimeCalls& calls) {
                           GPURIG_HANDLER(cudaMemset3D, SetBox),
                           GPURIG_HANDLER(cudaMemset3DAsync, SetBox),
                       });
-#if CUDART_VERSION >= 13000
-  calls.emulated.push_back(GPURIG_HANDLER(cudaMemcpyBatchAsync, CopyBatch));
+#if CUDART_VERSION >= 12080
+  GPURIG_VERSIONS(calls, "MemcpyBatchAsync", OldCopyBatch, CopyBatch);
+  GPURIG_VERSIONS(calls, "Memcpy3DBatchAsync", OldCopyBoxBatch, CopyBoxBatch);
 #endif
 #if CUDART_VERSION >= 13020
   calls.emulated.push_back(GPURIG_HANDLER(cudaMemcpyWithAttributesAsync, CopyWithAttributes));

@@ -1,5 +1,5 @@
 // Errors, the current device, peers, and the calls on a whole device.
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 
 namespace gpurig::virt {
 namespace {
@@ -21,7 +21,7 @@ cudaError_t SetDevice(int device) { return TheMachine().SetDevice(ThisCaller(), 
 cudaError_t ResetDevice() { return TheMachine().Reset(ThisCaller()); }
 
 cudaError_t SynchroniseDevice() {
-  return TheMachine().backend().Wait(ThisCaller(), CurrentDevice(), /*block=*/true);
+  return TheMachine().Wait(ThisCaller(), CurrentContext(), /*block=*/true);
 }
 
 cudaError_t CanAccessPeer(int* can, int device, int peer) {
@@ -39,37 +39,39 @@ cudaError_t GetPeerAttribute(int* value, cudaDeviceP2PAttr attribute, int device
 
 cudaError_t EnablePeerAccess(int peer, unsigned flags) {
   if (flags != 0 && IsDevice(peer)) return cudaErrorInvalidValue;
-  return TheContexts().EnablePeer(CurrentDevice(), peer);
+  return TheContexts().EnablePeer(CurrentContext(), peer);
 }
 
-cudaError_t DisablePeerAccess(int peer) { return TheContexts().DisablePeer(CurrentDevice(), peer); }
+cudaError_t DisablePeerAccess(int peer) {
+  return TheContexts().DisablePeer(CurrentContext(), peer);
+}
 
-cudaError_t SetFlagsOf(int device, unsigned flags) {
+cudaError_t SetFlagsOf(ContextId context, unsigned flags) {
   if ((flags & ~cudaDeviceMask) != 0) return cudaErrorInvalidValue;
   TheContexts().WithOptions(
-      device, [=](ContextOptions& options) { options.flags = flags | cudaDeviceMapHost; });
+      context, [=](ContextOptions& options) { options.flags = flags | cudaDeviceMapHost; });
   return cudaSuccess;
 }
 
-cudaError_t SetDeviceFlags(unsigned flags) { return SetFlagsOf(CurrentDevice(), flags); }
+cudaError_t SetDeviceFlags(unsigned flags) { return SetFlagsOf(CurrentContext(), flags); }
 
 cudaError_t InitWithFlags(int device, unsigned device_flags, unsigned flags) {
   if (!IsDevice(device)) return cudaErrorInvalidDevice;
   if ((flags & cudaInitDeviceFlagsAreValid) != 0) {
     if (const cudaError_t error = SetFlagsOf(device, device_flags)) return error;
   }
-  TheContexts().MarkOpen(device);
+  TheContexts().HoldForRuntime(device);
   return cudaSuccess;
 }
 
-ContextOptions CurrentOptions() { return TheContexts().OptionsOf(CurrentDevice()); }
+ContextOptions CurrentOptions() { return TheContexts().OptionsOf(CurrentContext()); }
 
 cudaError_t GetDeviceFlags(unsigned* flags) { return Answer(flags, CurrentOptions().flags); }
 
 cudaError_t GetCacheConfig(cudaFuncCache* cache) { return Answer(cache, CurrentOptions().cache); }
 
 cudaError_t SetCacheConfig(cudaFuncCache cache) {
-  TheContexts().WithOptions(CurrentDevice(),
+  TheContexts().WithOptions(CurrentContext(),
                             [=](ContextOptions& options) { options.cache = cache; });
   return cudaSuccess;
 }
@@ -86,7 +88,7 @@ cudaError_t GetLimit(std::size_t* value, cudaLimit limit) {
 
 cudaError_t SetLimit(cudaLimit limit, std::size_t value) {
   if (!IsLimit(limit)) return cudaErrorUnsupportedLimit;
-  TheContexts().WithOptions(CurrentDevice(),
+  TheContexts().WithOptions(CurrentContext(),
                             [=](ContextOptions& options) { options.limits[limit] = value; });
   return cudaSuccess;
 }
@@ -97,7 +99,7 @@ cudaChannelFormatDesc DescribeChannels(int x, int y, int z, int w, cudaChannelFo
 
 }  // namespace
 
-void AddDeviceCalls(RuntimeCalls& calls) {
+void AddDeviceCalls(Calls& calls) {
   Add(calls.modelled, {
                           BareHandler<GetLastError<true>>("cudaGetLastError"),
                           BareHandler<GetLastError<false>>("cudaPeekAtLastError"),
@@ -111,23 +113,21 @@ void AddDeviceCalls(RuntimeCalls& calls) {
                           GPURIG_HANDLER(cudaDeviceEnablePeerAccess, EnablePeerAccess),
                           GPURIG_HANDLER(cudaDeviceDisablePeerAccess, DisablePeerAccess),
                       });
-  Add(calls.emulated,
-      {
-          BareHandler<DescribeChannels>("cudaCreateChannelDesc"),
-          GPURIG_HANDLER(cudaInitDevice, InitWithFlags),
-          GPURIG_HANDLER(cudaSetDeviceFlags, SetDeviceFlags),
-          GPURIG_HANDLER(cudaGetDeviceFlags, GetDeviceFlags),
-          GPURIG_HANDLER(cudaDeviceGetCacheConfig, GetCacheConfig),
-          GPURIG_HANDLER(cudaDeviceSetCacheConfig, SetCacheConfig),
-          MakeHandler<decltype(GetBankSize), GetBankSize>("cudaDeviceGetSharedMemConfig"),
-          MakeHandler<cudaError_t(cudaSharedMemConfig), AcceptHint<cudaSharedMemConfig>>(
-              "cudaDeviceSetSharedMemConfig"),
-          GPURIG_HANDLER(cudaDeviceGetLimit, GetLimit),
-          GPURIG_HANDLER(cudaDeviceSetLimit, SetLimit),
-          GPURIG_HANDLER(cudaCtxResetPersistingL2Cache, AcceptHint),
-          MakeHandler<cudaError_t(), AcceptHint<>>("cudaProfilerStart"),
-          MakeHandler<cudaError_t(), AcceptHint<>>("cudaProfilerStop"),
-      });
+  Add(calls.emulated, {
+                          BareHandler<DescribeChannels>("cudaCreateChannelDesc"),
+                          GPURIG_HANDLER(cudaInitDevice, InitWithFlags),
+                          GPURIG_HANDLER(cudaSetDeviceFlags, SetDeviceFlags),
+                          GPURIG_HANDLER(cudaGetDeviceFlags, GetDeviceFlags),
+                          GPURIG_HANDLER(cudaDeviceGetCacheConfig, GetCacheConfig),
+                          GPURIG_HANDLER(cudaDeviceSetCacheConfig, SetCacheConfig),
+                          Serve<GetBankSize>("cudaDeviceGetSharedMemConfig"),
+                          Serve<AcceptHint<cudaSharedMemConfig>>("cudaDeviceSetSharedMemConfig"),
+                          GPURIG_HANDLER(cudaDeviceGetLimit, GetLimit),
+                          GPURIG_HANDLER(cudaDeviceSetLimit, SetLimit),
+                          GPURIG_HANDLER(cudaCtxResetPersistingL2Cache, AcceptHint),
+                          Serve<AcceptHint<>>("cudaProfilerStart"),
+                          Serve<AcceptHint<>>("cudaProfilerStop"),
+                      });
 }
 
 }  // namespace gpurig::virt

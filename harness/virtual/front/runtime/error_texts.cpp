@@ -1,5 +1,5 @@
 // The names and texts of errors.
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 
 #if __has_include("generated/errors.h")
 #include "generated/errors.h"
@@ -32,7 +32,7 @@ const char* ErrorName(int code) { return WordsFor(code).name; }
 
 const char* ErrorText(int code) { return WordsFor(code).text; }
 
-void AddErrorCalls(RuntimeCalls& calls) {
+void AddErrorCalls(Calls& calls) {
   Add(calls.emulated, {
                           BareHandler<ErrorName>("cudaGetErrorName"),
                           BareHandler<ErrorText>("cudaGetErrorString"),

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 #include "virtual/model/device_limits.h"
 
 namespace gpurig::virt {
@@ -48,6 +48,12 @@ cudaError_t GetKernelHandle(Handle* handle, const void* function) {
                                                  : cudaErrorInvalidDeviceFunction;
 }
 
+cudaError_t GetFunctionHandle(cudaFunction_t* handle, const void* function) {
+  Kernels& kernels = TheMachine().kernels;
+  if (!kernels.IsKernel(function)) return cudaErrorInvalidDeviceFunction;
+  return HandleOfKernel(handle, kernels.Bind(function, {CurrentContext(), ThisCaller().site()}));
+}
+
 const ptx::Kernel* FindKernel(const void* function) {
   return TheMachine().modules.FindKernel(function);
 }
@@ -64,18 +70,11 @@ cudaError_t LaunchWithAttributes(const cudaLaunchConfig_t* config, const void* k
                                  void** arguments) {
   if (config == nullptr || (config->attrs == nullptr && config->numAttrs != 0))
     return cudaErrorInvalidValue;
-  LaunchCommand launch{kernel,
-                       config->gridDim,
-                       config->blockDim,
-                       config->dynamicSmemBytes,
-                       false,
-                       arguments,
-                       {config->attrs, config->numAttrs}};
-  for (const cudaLaunchAttribute& attribute : launch.attributes) {
-    if (attribute.id == cudaLaunchAttributeCooperative)
-      launch.cooperative = attribute.val.cooperative != 0;
-  }
-  return TheMachine().Submit(ThisCaller(), config->stream, {std::move(launch)});
+  const std::span<const cudaLaunchAttribute> attributes(config->attrs, config->numAttrs);
+  return TheMachine().Submit(
+      ThisCaller(), config->stream,
+      {LaunchCommand{kernel, config->gridDim, config->blockDim, config->dynamicSmemBytes,
+                     AsksToCooperate(attributes), arguments, attributes}});
 }
 
 cudaError_t GetKernelAttributes(cudaFuncAttributes* attributes, const void* kernel) {
@@ -89,8 +88,8 @@ cudaError_t SetOwnAttribute(const void* kernel, cudaFuncAttribute attribute, int
                                            /*by_handle=*/false);
 }
 
-[[maybe_unused]] cudaError_t SetDeviceAttribute(cudaKernel_t kernel, cudaFuncAttribute attribute,
-                                                int value, int device) {
+cudaError_t SetDeviceAttribute(cudaKernel_t kernel, cudaFuncAttribute attribute, int value,
+                               int device) {
   if (!IsDevice(device)) return cudaErrorInvalidDevice;
   return TheMachine().kernels.SetAttribute(ThisCaller(), kernel, device, attribute, value,
                                            /*by_handle=*/true);
@@ -105,13 +104,13 @@ cudaError_t AcceptKernelHint(const void* function, Hint /*ignored*/) {
   return TheMachine().kernels.IsKernel(function) ? cudaSuccess : cudaErrorInvalidDeviceFunction;
 }
 
-[[maybe_unused]] cudaError_t GetKernelName(const char** name, const void* function) {
+cudaError_t GetKernelName(const char** name, const void* function) {
   const ptx::Kernel* kernel = FindKernel(function);
   return kernel != nullptr ? Answer(name, kernel->name.c_str()) : cudaErrorInvalidDeviceFunction;
 }
 
-[[maybe_unused]] cudaError_t GetParameter(const void* function, std::size_t index,
-                                          std::size_t* offset, std::size_t* size) {
+cudaError_t GetParameter(const void* function, std::size_t index, std::size_t* offset,
+                         std::size_t* size) {
   const ptx::Kernel* kernel = FindKernel(function);
   if (kernel == nullptr) return cudaErrorInvalidDeviceFunction;
   if (index >= kernel->parameters.size()) return cudaErrorInvalidValue;
@@ -142,35 +141,31 @@ cudaError_t GetAvailableShared(std::size_t* bytes, const void* function, int blo
 
 }  // namespace
 
-void AddKernelCalls(RuntimeCalls& calls) {
-  Add(calls.modelled,
-      {
-          MakeHandler<decltype(cudaLaunchKernel), LaunchKernel<false>>("__cudaLaunchKernel"),
-          GPURIG_HANDLER(cudaLaunchKernel, LaunchKernel<false>),
-          GPURIG_HANDLER(cudaLaunchCooperativeKernel, LaunchKernel<true>),
-          GPURIG_HANDLER(cudaLaunchKernelExC, LaunchWithAttributes),
-          GPURIG_HANDLER(cudaFuncGetAttributes, GetKernelAttributes),
-          GPURIG_HANDLER(cudaFuncSetAttribute, SetOwnAttribute),
-      });
+void AddKernelCalls(Calls& calls) {
+  Add(calls.modelled, {
+                          Serve<LaunchKernel<false>>("__cudaLaunchKernel"),
+                          GPURIG_HANDLER(cudaLaunchKernel, LaunchKernel<false>),
+                          GPURIG_HANDLER(cudaLaunchCooperativeKernel, LaunchKernel<true>),
+                          GPURIG_HANDLER(cudaLaunchKernelExC, LaunchWithAttributes),
+                          GPURIG_HANDLER(cudaFuncGetAttributes, GetKernelAttributes),
+                          GPURIG_HANDLER(cudaFuncSetAttribute, SetOwnAttribute),
+                          Serve<SetDeviceAttribute>("cudaKernelSetAttributeForDevice"),
+                      });
   Add(calls.emulated,
       {
           BareHandler<PushShape>("__cudaPushCallConfiguration"),
           BareHandler<PopShape>("__cudaPopCallConfiguration"),
           BareHandler<HandleOfKernel<cudaKernel_t>>("__cudaGetKernel"),
-          GPURIG_HANDLER(cudaGetFuncBySymbol, GetKernelHandle),
+          GPURIG_HANDLER(cudaGetFuncBySymbol, GetFunctionHandle),
           GPURIG_HANDLER(cudaFuncSetCacheConfig, AcceptKernelHint),
-          MakeHandler<cudaError_t(const void*, cudaSharedMemConfig),
-                      AcceptKernelHint<cudaSharedMemConfig>>("cudaFuncSetSharedMemConfig"),
+          Serve<AcceptKernelHint<cudaSharedMemConfig>>("cudaFuncSetSharedMemConfig"),
           GPURIG_HANDLER(cudaOccupancyMaxActiveBlocksPerMultiprocessor, GetOccupancy),
           GPURIG_HANDLER(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags, GetOccupancy),
           GPURIG_HANDLER(cudaOccupancyAvailableDynamicSMemPerBlock, GetAvailableShared),
+          Serve<GetKernelHandle<cudaKernel_t>>("cudaGetKernel"),
+          Serve<GetKernelName>("cudaFuncGetName"),
+          Serve<GetParameter>("cudaFuncGetParamInfo"),
       });
-#if CUDART_VERSION >= 12080
-  calls.emulated.push_back(GPURIG_HANDLER(cudaGetKernel, GetKernelHandle));
-  calls.modelled.push_back(GPURIG_HANDLER(cudaKernelSetAttributeForDevice, SetDeviceAttribute));
-  calls.emulated.push_back(GPURIG_HANDLER(cudaFuncGetName, GetKernelName));
-  calls.emulated.push_back(GPURIG_HANDLER(cudaFuncGetParamInfo, GetParameter));
-#endif
 }
 
 }  // namespace gpurig::virt

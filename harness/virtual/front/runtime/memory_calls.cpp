@@ -1,5 +1,5 @@
 // Device, managed, pinned and registered memory.
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 
 namespace gpurig::virt {
 namespace {
@@ -7,14 +7,13 @@ namespace {
 constexpr std::size_t kPitchUnit = 512;
 constexpr Reply kUnknownValue = Reply::Unknown(cudaErrorInvalidValue);
 
-AllocationPtr FindLive(const void* pointer) { return TheMachine().memory.FindLive(pointer); }
-
 Reply Allocate(void** pointer, std::size_t size, MemoryKind kind, unsigned flags = 0) {
   if (pointer == nullptr) return cudaErrorInvalidValue;
   *pointer = nullptr;
-  if (size == 0) return Reply::Unknown(cudaSuccess);
   const Caller& caller = ThisCaller();
-  const AllocationPtr allocation = NewAllocation(size, kind, caller.device, caller.site());
+  const bool needs_bytes = caller.in_driver() && kind != MemoryKind::kPinned;
+  if (size == 0) return Reply::Unknown(needs_bytes ? cudaErrorInvalidValue : cudaSuccess);
+  const AllocationPtr allocation = NewAllocation(size, kind, caller.context(), caller.site());
   allocation->flags = flags;
   const cudaError_t error = TheMachine().memory.Allocate(caller, allocation);
   return error != cudaSuccess ? error : Answer(pointer, allocation->data());
@@ -50,6 +49,12 @@ cudaError_t AllocateRows(void** pointer, std::size_t* pitch, std::size_t width, 
   return AllocateDevice(pointer, size).error();
 }
 
+cudaError_t AllocateDriverRows(void** pointer, std::size_t* pitch, std::size_t width,
+                               std::size_t rows, unsigned element_size) {
+  const bool valid = element_size == 4 || element_size == 8 || element_size == 16;
+  return valid ? AllocateRows(pointer, pitch, width, rows) : cudaErrorInvalidValue;
+}
+
 cudaError_t AllocateVolume(cudaPitchedPtr* volume, cudaExtent extent) {
   if (volume == nullptr) return cudaErrorInvalidValue;
   std::size_t rows = 0;
@@ -71,7 +76,7 @@ Reply RegisterHost(void* pointer, std::size_t size, unsigned flags) {
   }
   const Caller& caller = ThisCaller();
   const AllocationPtr allocation =
-      NewAllocation(size, MemoryKind::kRegistered, caller.device, caller.site());
+      NewAllocation(size, MemoryKind::kRegistered, caller.context(), caller.site());
   allocation->base = base;
   allocation->flags = flags;
   allocation->constant = (flags & cudaHostRegisterReadOnly) != 0;
@@ -81,7 +86,8 @@ Reply RegisterHost(void* pointer, std::size_t size, unsigned flags) {
 // The live allocation that starts at `pointer`, if it is the program's to free.
 AllocationPtr FindToFree(const void* pointer) {
   AllocationPtr found = FindLive(pointer);
-  const bool fits = found && found->data() == pointer && !found->of_module && !found->from_kernel;
+  const bool fits = found && found->data() == pointer && !found->of_module && !found->from_kernel &&
+                    found->kind != MemoryKind::kMapped && (!found->imported || found->pool);
   return fits ? std::move(found) : nullptr;
 }
 
@@ -144,7 +150,8 @@ cudaError_t GetPointerAttributes(cudaPointerAttributes* attributes, const void* 
     if (allocation->on_one_device()) {
       found.type = cudaMemoryTypeDevice;
       found.hostPointer = nullptr;
-      if (!TheMachine().ReachOf(CurrentDevice()).Allows(*allocation)) found.devicePointer = nullptr;
+      if (!TheMachine().ReachOf(CurrentContext()).Allows(*allocation))
+        found.devicePointer = nullptr;
     }
   }
   return Answer(attributes, found);
@@ -157,48 +164,9 @@ cudaError_t GetMemoryInfo(std::size_t* free, std::size_t* total) {
   return cudaSuccess;
 }
 
-// Managed memory lives in one place here, so advice about it is only checked.
-cudaError_t CheckPlacement(const void* pointer, std::size_t size, int device) {
-  const AllocationPtr allocation = FindLive(pointer);
-  if (!allocation || allocation->kind != MemoryKind::kManaged ||
-      !allocation->Holds(reinterpret_cast<std::uintptr_t>(pointer), size)) {
-    return cudaErrorInvalidValue;
-  }
-  return device == cudaCpuDeviceId || IsDevice(device) ? cudaSuccess : cudaErrorInvalidDevice;
-}
-
-[[maybe_unused]] cudaError_t CheckPlacement(const void* pointer, std::size_t size,
-                                            cudaMemLocation location) {
-  const bool on_device = location.type == cudaMemLocationTypeDevice;
-  return CheckPlacement(pointer, size, on_device ? location.id : cudaCpuDeviceId);
-}
-
-template <typename Place>
-cudaError_t Advise(const void* pointer, std::size_t size, cudaMemoryAdvise advice, Place place) {
-  const bool placeless = advice == cudaMemAdviseSetReadMostly ||
-                         advice == cudaMemAdviseUnsetReadMostly ||
-                         advice == cudaMemAdviseUnsetPreferredLocation;
-  return CheckPlacement(pointer, size, placeless ? Place{} : place);
-}
-
-template <typename Place>
-cudaError_t Prefetch(const void* pointer, std::size_t size, Place place, cudaStream_t handle) {
-  const StreamPtr stream = FindStream(handle);
-  if (!stream) return cudaErrorInvalidResourceHandle;
-  if (const cudaError_t error = CheckPlacement(pointer, size, place)) return error;
-  // In the legacy stream, it orders the blocking streams like any other work.
-  return TheMachine().Submit(ThisCaller(), stream, {MarkCommand{}});
-}
-
-[[maybe_unused]] cudaError_t PrefetchWithFlags(const void* pointer, std::size_t size,
-                                               cudaMemLocation location, unsigned flags,
-                                               cudaStream_t handle) {
-  return flags == 0 ? Prefetch(pointer, size, location, handle) : cudaErrorInvalidValue;
-}
-
 }  // namespace
 
-void AddMemoryCalls(RuntimeCalls& calls) {
+void AddMemoryCalls(Calls& calls) {
   Add(calls.modelled, {
                           GPURIG_MODELLED(cudaMalloc, AllocateDevice),
                           GPURIG_MODELLED(cudaMallocManaged, AllocateManaged),
@@ -217,13 +185,8 @@ void AddMemoryCalls(RuntimeCalls& calls) {
                           GPURIG_HANDLER(cudaHostGetFlags, GetHostFlags),
                           GPURIG_HANDLER(cudaPointerGetAttributes, GetPointerAttributes),
                           GPURIG_HANDLER(cudaMemGetInfo, GetMemoryInfo),
-                          GPURIG_HANDLER(cudaMemAdvise, Advise),
+                          Serve<AllocateDriverRows>("cuMemAllocPitch_v2"),
                       });
-#if CUDART_VERSION >= 13000
-  calls.emulated.push_back(GPURIG_HANDLER(cudaMemPrefetchAsync, PrefetchWithFlags));
-#else
-  calls.emulated.push_back(GPURIG_HANDLER(cudaMemPrefetchAsync, Prefetch));
-#endif
 }
 
 }  // namespace gpurig::virt

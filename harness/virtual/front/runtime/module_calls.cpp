@@ -1,5 +1,5 @@
 // The calls by which nvcc's generated code registers a program's device code, and its variables.
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 
 namespace gpurig::virt {
 namespace {
@@ -54,7 +54,7 @@ cudaError_t GetSymbolSize(std::size_t* size, const void* symbol) {
 
 }  // namespace
 
-void AddModuleCalls(RuntimeCalls& calls) {
+void AddModuleCalls(Calls& calls) {
   Add(calls.emulated, {
                           BareHandler<RegisterFatBinary>("__cudaRegisterFatBinary"),
                           BareHandler<NothingToRegister>("__cudaRegisterFatBinaryEnd"),

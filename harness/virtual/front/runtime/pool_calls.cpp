@@ -1,9 +1,7 @@
 // Pools, and stream-ordered allocation.
-#include <span>
-#include <string>
+#include <optional>
 
-#include "virtual/findings/findings.h"
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 
 namespace gpurig::virt {
 namespace {
@@ -12,23 +10,37 @@ constexpr Reply kUnknownPool = Reply::Unknown(cudaErrorInvalidValue);
 
 Pools& ThePools() { return TheMachine().pools; }
 
-// For a kind of pool that only a real runtime has.
-Reply OnlyOnAGpu(std::string_view lack) {
-  if (TheMachine().backend().HasRealRuntime()) return kUnknownPool;
-  NotEmulated(std::string(lack) + ", which " + std::string(ThisCaller().name()) + " asks for");
+// CUDA 13 has named the type of managed memory.
+constexpr int kManagedType = cudaMemAllocationTypePinned + 1;
+
+// Empty if there is no such kind of pool.
+std::optional<MemoryKind> KindOfPool(cudaMemLocationType place, int type) {
+  if (type == kManagedType) return MemoryKind::kManaged;
+  if (type != cudaMemAllocationTypePinned || place == cudaMemLocationTypeInvalid)
+    return std::nullopt;
+  return place == cudaMemLocationTypeDevice ? MemoryKind::kPool : MemoryKind::kPinned;
+}
+
+template <auto kGet>
+Reply GetPoolOfKind(cudaMemPool_t* handle, int device, MemoryKind kind) {
+  PoolPtr pool;
+  const cudaError_t error = (ThePools().*kGet)(device, pool, kind);
+  return error != cudaSuccess ? error : Answer(handle, pool->handle);
 }
 
 template <auto kGet>
 Reply GetDevicePool(cudaMemPool_t* handle, int device) {
-  PoolPtr pool;
-  const cudaError_t error = (ThePools().*kGet)(device, pool);
-  return error != cudaSuccess ? error : Answer(handle, pool->handle);
+  return GetPoolOfKind<kGet>(handle, device, MemoryKind::kPool);
+}
+
+Reply SetPoolOfKind(int device, cudaMemPool_t handle, MemoryKind kind) {
+  if (!IsDevice(device)) return cudaErrorInvalidDevice;
+  const PoolPtr pool = ThePools().Find(handle);
+  return pool ? ThePools().SetCurrent(device, pool, kind) : cudaErrorInvalidValue;
 }
 
 Reply SetCurrentPool(int device, cudaMemPool_t handle) {
-  if (!IsDevice(device)) return cudaErrorInvalidDevice;
-  const PoolPtr pool = ThePools().Find(handle);
-  return pool ? ThePools().SetCurrent(device, pool) : cudaErrorInvalidValue;
+  return SetPoolOfKind(device, handle, MemoryKind::kPool);
 }
 
 Reply CreatePool(cudaMemPool_t* handle, const cudaMemPoolProps* properties) {
@@ -39,12 +51,19 @@ Reply CreatePool(cudaMemPool_t* handle, const cudaMemPoolProps* properties) {
   const auto [type, id] = properties->location;
   const bool on_device = type == cudaMemLocationTypeDevice;
   if (on_device && !IsDevice(id)) return cudaErrorInvalidValue;
-  if (type == cudaMemLocationTypeInvalid) return kUnknownPool;
-  if (properties->allocType != cudaMemAllocationTypePinned)
-    return OnlyOnAGpu("pools of managed memory");
+  const auto kind = KindOfPool(type, properties->allocType);
+  const bool real = TheMachine().backend().HasRealRuntime();
+  if (!kind || (real && kind == MemoryKind::kManaged)) return kUnknownPool;
+  if (!real && (properties->handleTypes & ~cudaMemHandleTypePosixFileDescriptor) != 0) {
+    return cudaErrorNotSupported;
+  }
   const auto pool = std::make_shared<Pool>();
-  pool->device = on_device ? id : CurrentDevice();
-  pool->kind = on_device ? MemoryKind::kPool : MemoryKind::kPinned;
+  pool->device = on_device ? id : 0;
+  pool->kind = *kind;
+#if CUDART_VERSION >= 12080
+  pool->for_decompression = (properties->usage & cudaMemPoolCreateUsageHwDecompress) != 0;
+#endif
+  pool->exportable = (properties->handleTypes & cudaMemHandleTypePosixFileDescriptor) != 0;
 #if CUDART_VERSION >= 12020
   pool->capacity = properties->maxSize;
 #endif
@@ -61,7 +80,7 @@ cudaError_t TrimPool(cudaMemPool_t handle, std::size_t /*bytes_to_keep*/) {
   return ThePools().Find(handle) ? cudaSuccess : cudaErrorInvalidValue;
 }
 
-// A pool of host memory is open to every emulated device.
+// A pool of host or managed memory is open to every emulated device.
 Reply SetPoolAccess(cudaMemPool_t handle, const cudaMemAccessDesc* list, std::size_t count) {
   const PoolPtr pool = ThePools().Find(handle);
   if (!pool) return kUnknownPool;
@@ -138,9 +157,11 @@ Reply AllocateInOrder(void** pointer, std::size_t size, const PoolPtr& pool,
   if (pointer == nullptr) return cudaErrorInvalidValue;
   *pointer = nullptr;
   if (!pool) return kUnknownPool;
+  if (pool->imported) return cudaErrorInvalidValue;
   if (size == 0) return cudaSuccess;
   const Caller& caller = ThisCaller();
-  const AllocationPtr allocation = NewAllocation(size, pool->kind, pool->device, caller.site());
+  const int device = pool->kind == MemoryKind::kPinned ? caller.device : pool->device;
+  const AllocationPtr allocation = NewAllocation(size, pool->kind, device, caller.site());
   allocation->pool = pool;
   const cudaError_t error = TheMachine().memory.Allocate(caller, allocation, stream);
   return error != cudaSuccess ? error : Answer(pointer, allocation->data());
@@ -160,29 +181,32 @@ Reply AllocateInStream(void** pointer, std::size_t size, cudaStream_t handle) {
   return AllocateInOrder(pointer, size, pool, stream);
 }
 
-// The calls that name a device by its location are other spellings of the older ones.
+// The pools that are on no device are kept as device 0's. A real runtime has its own of those.
 template <typename Call>
 Reply AtLocation(const cudaMemLocation* location, cudaMemAllocationType type, Call call) {
   if (location == nullptr) return cudaErrorInvalidValue;
-  if (location->type != cudaMemLocationTypeDevice || type != cudaMemAllocationTypePinned) {
-    return OnlyOnAGpu("default pools of host or managed memory");
-  }
-  return call(location->id);
+  const auto kind = KindOfPool(location->type, type);
+  if (!kind || (kind != MemoryKind::kPool && TheMachine().backend().HasRealRuntime()))
+    return kUnknownPool;
+  return call(location->type == cudaMemLocationTypeDevice ? location->id : 0, *kind);
 }
 
 template <auto kGet>
 Reply GetLocatedPool(cudaMemPool_t* handle, cudaMemLocation* at, cudaMemAllocationType type) {
-  return AtLocation(at, type, [=](int device) { return GetDevicePool<kGet>(handle, device); });
+  return AtLocation(at, type, [=](int device, MemoryKind kind) {
+    return GetPoolOfKind<kGet>(handle, device, kind);
+  });
 }
 
 [[maybe_unused]] Reply SetLocatedPool(cudaMemLocation* at, cudaMemAllocationType type,
                                       cudaMemPool_t handle) {
-  return AtLocation(at, type, [=](int device) { return SetCurrentPool(device, handle); });
+  return AtLocation(
+      at, type, [=](int device, MemoryKind kind) { return SetPoolOfKind(device, handle, kind); });
 }
 
 }  // namespace
 
-void AddPoolCalls(RuntimeCalls& calls) {
+void AddPoolCalls(Calls& calls) {
   Add(calls.modelled,
       {
           GPURIG_MODELLED(cudaMallocAsync, AllocateInStream),

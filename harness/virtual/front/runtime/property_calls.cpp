@@ -1,4 +1,5 @@
 // What an emulated device says about itself.
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -6,59 +7,29 @@
 #include <utility>
 
 #include "core/protocol.h"
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 #include "virtual/model/device_limits.h"
 
 namespace gpurig::virt {
 namespace {
 
-constexpr int kRegisters = 64 << 10;
-
-// Features that are not emulated, such as textures, clusters and IPC, read as absent.
-cudaDeviceProp Properties(int device) {
-  cudaDeviceProp p{};
-  std::strcpy(p.name, "gpurig emulated device");
-  std::memcpy(p.uuid.bytes, "gpurig-emulated", 15);
-  p.uuid.bytes[15] = static_cast<char>(device);
-  p.pciBusID = device + 1;
-  p.major = protocol::kEmulatedComputeCapability / 10;
-  p.minor = protocol::kEmulatedComputeCapability % 10;
-  p.totalGlobalMem = TheMachine().memory.capacity();
-  p.totalConstMem = 64 << 10;
-  p.memPitch = std::numeric_limits<int>::max();
-  p.textureAlignment = p.surfaceAlignment = 512;
-  p.texturePitchAlignment = 32;
-  p.memoryBusWidth = 64;
-  p.l2CacheSize = 4 << 20;
-  p.warpSize = 32;
-  p.multiProcessorCount = kMultiprocessors;
-  p.maxThreadsPerBlock = kMostThreadsPerBlock;
-  p.maxThreadsPerMultiProcessor = kMostThreadsPerMultiprocessor;
-  p.maxBlocksPerMultiProcessor = kMostBlocksPerMultiprocessor;
-  std::memcpy(p.maxThreadsDim, &kLargestBlockShape, sizeof p.maxThreadsDim);
-  std::memcpy(p.maxGridSize, &kLargestGridShape, sizeof p.maxGridSize);
-  p.regsPerBlock = p.regsPerMultiprocessor = kRegisters;
-  p.sharedMemPerBlock = kDefaultSharedBytes;
-  p.sharedMemPerBlockOptin = kMostSharedBytes;
-  p.sharedMemPerMultiprocessor = kSharedBytesPerMultiprocessor;
-  p.reservedSharedMemPerBlock = kReservedSharedBytes;
-  p.asyncEngineCount = 3;
-  p.canMapHostMemory = p.concurrentKernels = p.unifiedAddressing = p.streamPrioritiesSupported = 1;
-  p.globalL1CacheSupported = p.localL1CacheSupported = p.computePreemptionSupported = 1;
-  p.managedMemory = p.concurrentManagedAccess = p.cooperativeLaunch = p.memoryPoolsSupported = 1;
-  p.hostRegisterSupported = p.canUseHostPointerForRegisteredMem = 1;
-  return p;
-}
-
 cudaError_t GetProperties(cudaDeviceProp* properties, int device) {
-  return IsDevice(device) ? Answer(properties, Properties(device)) : cudaErrorInvalidDevice;
+  return IsDevice(device) ? Answer(properties, PropertiesOf(device)) : cudaErrorInvalidDevice;
 }
 
 cudaError_t GetAttribute(int* value, cudaDeviceAttr attribute, int device) {
   if (!IsDevice(device)) return cudaErrorInvalidDevice;
-  if (attribute <= 0 || attribute >= cudaDevAttrMax) return cudaErrorInvalidValue;
-  const cudaDeviceProp p = Properties(device);
-  const std::pair<cudaDeviceAttr, std::size_t> values[] = {
+  // The driver has the same numbers, and some more.
+  const int number = attribute;
+  if (number <= 0 || number >= std::max<int>(cudaDevAttrMax, CU_DEVICE_ATTRIBUTE_MAX)) {
+    return cudaErrorInvalidValue;
+  }
+  const cudaDeviceProp p = PropertiesOf(device);
+  const std::pair<int, std::size_t> values[] = {
+      {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1},
+      {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
+      {cudaDevAttrIpcEventSupport, p.ipcEventSupported},
+      {cudaDevAttrMemoryPoolSupportedHandleTypes, p.memoryPoolSupportedHandleTypes},
       {cudaDevAttrAsyncEngineCount, p.asyncEngineCount},
       {cudaDevAttrCanMapHostMemory, p.canMapHostMemory},
       {cudaDevAttrCanUseHostPointerForRegisteredMem, p.canUseHostPointerForRegisteredMem},
@@ -105,8 +76,8 @@ cudaError_t GetAttribute(int* value, cudaDeviceAttr attribute, int device) {
       {cudaDevAttrUnifiedAddressing, p.unifiedAddressing},
       {cudaDevAttrWarpSize, p.warpSize},
   };
-  for (const auto& [known, number] : values) {
-    if (known == attribute) return Answer(value, number);
+  for (const auto& [known, answer] : values) {
+    if (known == number) return Answer(value, answer);
   }
   return Answer(value, 0);
 }
@@ -114,7 +85,7 @@ cudaError_t GetAttribute(int* value, cudaDeviceAttr attribute, int device) {
 cudaError_t GetBusId(char* text, int size, int device) {
   if (!IsDevice(device)) return cudaErrorInvalidDevice;
   if (text == nullptr || size <= 0) return cudaErrorInvalidValue;
-  std::snprintf(text, size, "0000:%02X:00.0", Properties(device).pciBusID);
+  std::snprintf(text, size, "0000:%02X:00.0", PropertiesOf(device).pciBusID);
   return cudaSuccess;
 }
 
@@ -137,7 +108,46 @@ cudaError_t GetVersion(int* version) { return Answer(version, CUDART_VERSION); }
 
 }  // namespace
 
-void AddPropertyCalls(RuntimeCalls& calls) {
+// Features that are not emulated, such as textures and clusters, read as absent.
+cudaDeviceProp PropertiesOf(int device) {
+  constexpr int kRegisters = 64 << 10;
+  cudaDeviceProp p{};
+  std::strcpy(p.name, "gpurig emulated device");
+  std::memcpy(p.uuid.bytes, "gpurig-emulated", 15);
+  p.uuid.bytes[15] = static_cast<char>(device);
+  p.pciBusID = device + 1;
+  p.major = protocol::kEmulatedComputeCapability / 10;
+  p.minor = protocol::kEmulatedComputeCapability % 10;
+  p.totalGlobalMem = TheMachine().memory.capacity();
+  p.totalConstMem = 64 << 10;
+  p.memPitch = std::numeric_limits<int>::max();
+  p.textureAlignment = p.surfaceAlignment = 512;
+  p.texturePitchAlignment = 32;
+  p.memoryBusWidth = 64;
+  p.l2CacheSize = 4 << 20;
+  p.warpSize = 32;
+  p.multiProcessorCount = kMultiprocessors;
+  p.maxThreadsPerBlock = kMostThreadsPerBlock;
+  p.maxThreadsPerMultiProcessor = kMostThreadsPerMultiprocessor;
+  p.maxBlocksPerMultiProcessor = kMostBlocksPerMultiprocessor;
+  std::memcpy(p.maxThreadsDim, &kLargestBlockShape, sizeof p.maxThreadsDim);
+  std::memcpy(p.maxGridSize, &kLargestGridShape, sizeof p.maxGridSize);
+  p.regsPerBlock = p.regsPerMultiprocessor = kRegisters;
+  p.sharedMemPerBlock = kDefaultSharedBytes;
+  p.sharedMemPerBlockOptin = kMostSharedBytes;
+  p.sharedMemPerMultiprocessor = kSharedBytesPerMultiprocessor;
+  p.reservedSharedMemPerBlock = kReservedSharedBytes;
+  p.asyncEngineCount = 3;
+  p.canMapHostMemory = p.concurrentKernels = p.unifiedAddressing = p.streamPrioritiesSupported = 1;
+  p.globalL1CacheSupported = p.localL1CacheSupported = p.computePreemptionSupported = 1;
+  p.managedMemory = p.concurrentManagedAccess = p.cooperativeLaunch = p.memoryPoolsSupported = 1;
+  p.hostRegisterSupported = p.canUseHostPointerForRegisteredMem = 1;
+  p.ipcEventSupported = 1;
+  p.memoryPoolSupportedHandleTypes = cudaMemHandleTypePosixFileDescriptor;
+  return p;
+}
+
+void AddPropertyCalls(Calls& calls) {
   Add(calls.emulated, {
                           GPURIG_HANDLER(cudaChooseDevice, ChooseDevice),
                           GPURIG_HANDLER(cudaGetDeviceProperties, GetProperties),

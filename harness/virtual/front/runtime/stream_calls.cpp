@@ -1,15 +1,11 @@
 // Streams, events and host functions.
-#include <utility>
-
-#include "virtual/front/runtime/calls.h"
+#include "virtual/front/calls.h"
 #include "virtual/model/device_limits.h"
 
 namespace gpurig::virt {
 namespace {
 
 constexpr Reply kUnknownHandle = Reply::Unknown(cudaErrorInvalidResourceHandle);
-
-EventPtr FindEvent(cudaEvent_t handle) { return TheMachine().streams.Find(handle); }
 
 Reply CreateWithPriority(cudaStream_t* handle, unsigned flags, int priority) {
   if (handle == nullptr || (flags & ~cudaStreamNonBlocking) != 0) {
@@ -32,7 +28,7 @@ Reply DestroyStream(cudaStream_t handle) {
   return stream ? TheMachine().streams.Destroy(ThisCaller(), *stream) : kUnknownHandle;
 }
 
-[[maybe_unused]] Reply GetStreamDevice(cudaStream_t handle, int* device) {
+Reply GetStreamDevice(cudaStream_t handle, int* device) {
   const StreamPtr stream = FindStream(handle);
   return stream ? Answer(device, stream->device()) : kUnknownHandle;
 }
@@ -54,31 +50,47 @@ cudaError_t AcceptStreamHint(cudaStream_t handle, Hint... /*ignored*/) {
   return FindStream(handle) ? cudaSuccess : cudaErrorInvalidResourceHandle;
 }
 
-// Starting a capture is unsupported, so none is ever under way.
-template <typename... Unused>
-cudaError_t GetCaptureStatus(cudaStream_t handle, cudaStreamCaptureStatus* status,
-                             Unused... /*only_while_capturing*/) {
-  if (!FindStream(handle)) return cudaErrorInvalidResourceHandle;
-  return Answer(status, cudaStreamCaptureStatusNone);
+// Attributes are hints here, so they are only kept.
+cudaError_t GetStreamAttribute(cudaStream_t handle, cudaLaunchAttributeID id,
+                               cudaLaunchAttributeValue* value) {
+  const StreamPtr stream = FindStream(handle);
+  if (!stream) return cudaErrorInvalidResourceHandle;
+  cudaLaunchAttributeValue found{};
+  if (id == cudaLaunchAttributeSynchronizationPolicy) found.syncPolicy = cudaSyncPolicyAuto;
+  if (id == cudaLaunchAttributePriority) found.priority = stream->priority;
+  TheMachine().streams.WithAttributes(*stream, [&](const auto& all) {
+    if (all.contains(id)) found = all.at(id);
+  });
+  return Answer(value, found);
 }
 
-cudaError_t ExchangeCaptureMode(cudaStreamCaptureMode* mode) {
-  thread_local cudaStreamCaptureMode current = cudaStreamCaptureModeGlobal;
-  if (mode == nullptr) return cudaErrorInvalidValue;
-  std::swap(*mode, current);
+cudaError_t SetStreamAttribute(cudaStream_t handle, cudaLaunchAttributeID id,
+                               const cudaLaunchAttributeValue* value) {
+  const StreamPtr stream = FindStream(handle);
+  if (!stream) return cudaErrorInvalidResourceHandle;
+  if (value == nullptr) return cudaErrorInvalidValue;
+  TheMachine().streams.WithAttributes(*stream, [&](auto& all) { all[id] = *value; });
+  return cudaSuccess;
+}
+
+cudaError_t CopyStreamAttributes(cudaStream_t to_handle, cudaStream_t from_handle) {
+  const StreamPtr to = FindStream(to_handle);
+  const StreamPtr from = FindStream(from_handle);
+  if (!to || !from) return cudaErrorInvalidResourceHandle;
+  TheMachine().streams.WithAttributes(*to, [&](auto& all) { all = from->attributes; });
   return cudaSuccess;
 }
 
 template <bool kBlock>
 Reply WaitForStream(cudaStream_t handle) {
   const StreamPtr stream = FindStream(handle);
-  return stream ? TheMachine().backend().Wait(ThisCaller(), stream, kBlock) : kUnknownHandle;
+  return stream ? TheMachine().Wait(ThisCaller(), stream, kBlock) : kUnknownHandle;
 }
 
 template <bool kBlock>
 Reply WaitForEvent(cudaEvent_t handle) {
   const EventPtr event = FindEvent(handle);
-  return event ? TheMachine().backend().Wait(ThisCaller(), event, kBlock) : kUnknownHandle;
+  return event ? TheMachine().Wait(ThisCaller(), event, kBlock) : kUnknownHandle;
 }
 
 cudaError_t LaunchHostFunction(cudaStream_t handle, cudaHostFn_t function, void* data) {
@@ -131,10 +143,10 @@ Reply RecordEvent(cudaEvent_t handle, cudaStream_t stream_handle, Flags... flags
 }
 
 cudaError_t StreamWaitEvent(cudaStream_t stream, cudaEvent_t handle, unsigned flags) {
-  if (flags != 0) return cudaErrorInvalidValue;
+  if (flags > cudaEventWaitExternal) return cudaErrorInvalidValue;
   const EventPtr event = FindEvent(handle);
   if (!event) return cudaErrorInvalidResourceHandle;
-  return TheMachine().Submit(ThisCaller(), stream, {WaitCommand{event}});
+  return TheMachine().Submit(ThisCaller(), stream, {WaitCommand{event, flags}});
 }
 
 Reply ElapsedTime(float* milliseconds, cudaEvent_t start_handle, cudaEvent_t end_handle) {
@@ -143,12 +155,17 @@ Reply ElapsedTime(float* milliseconds, cudaEvent_t start_handle, cudaEvent_t end
   const EventPtr end = FindEvent(end_handle);
   if (!start || !end) return kUnknownHandle;
   if (start->device != end->device) return cudaErrorInvalidResourceHandle;
+  for (const EventPtr& event : {start, end}) {
+    if (const cudaError_t error = TheMachine().captures.CheckEvent(ThisCaller(), *event)) {
+      return error;
+    }
+  }
   return TheMachine().backend().ElapsedTime(ThisCaller(), *start, *end, *milliseconds);
 }
 
 }  // namespace
 
-void AddStreamCalls(RuntimeCalls& calls) {
+void AddStreamCalls(Calls& calls) {
   Add(calls.modelled, {
                           GPURIG_MODELLED(cudaStreamCreate, CreateStream),
                           GPURIG_MODELLED(cudaStreamCreateWithFlags, CreateWithFlags),
@@ -170,19 +187,15 @@ void AddStreamCalls(RuntimeCalls& calls) {
                           GPURIG_HANDLER(cudaStreamGetPriority, GetStreamField<&Stream::priority>),
                           GPURIG_HANDLER(cudaStreamGetId, GetStreamField<&Stream::id>),
                           GPURIG_HANDLER(cudaDeviceGetStreamPriorityRange, GetPriorityRange),
-                          GPURIG_HANDLER(cudaStreamSetAttribute, AcceptStreamHint),
-                          GPURIG_HANDLER(cudaStreamCopyAttributes, AcceptStreamHint),
+                          GPURIG_HANDLER(cudaStreamGetAttribute, GetStreamAttribute),
+                          GPURIG_HANDLER(cudaStreamSetAttribute, SetStreamAttribute),
+                          GPURIG_HANDLER(cudaStreamCopyAttributes, CopyStreamAttributes),
                           GPURIG_HANDLER(cudaStreamAttachMemAsync, AcceptStreamHint),
-                          GPURIG_HANDLER(cudaStreamIsCapturing, GetCaptureStatus),
-                          GPURIG_HANDLER(cudaStreamGetCaptureInfo, GetCaptureStatus),
-                          GPURIG_HANDLER(cudaThreadExchangeStreamCaptureMode, ExchangeCaptureMode),
                           GPURIG_HANDLER(cudaStreamWaitEvent, StreamWaitEvent),
                           GPURIG_HANDLER(cudaLaunchHostFunc, LaunchHostFunction),
                           GPURIG_HANDLER(cudaStreamAddCallback, AddCallback),
                       });
-#if CUDART_VERSION >= 12080
-  calls.modelled.push_back(GPURIG_MODELLED(cudaStreamGetDevice, GetStreamDevice));
-#endif
+  calls.modelled.push_back(Serve<GetStreamDevice>("cudaStreamGetDevice"));
 #if CUDART_VERSION >= 13020
   calls.emulated.push_back(GPURIG_HANDLER(cudaLaunchHostFunc_v2, LaunchHostFunctionInMode));
 #endif

@@ -29,8 +29,8 @@ cudaError_t FindStreamDevice(cudaStream_t stream, int* device) {
   CUcontext context = nullptr;
   if (const CUresult error = GPURIG_DRIVER(cuStreamGetCtx)(stream, &context))
     return FromDriver(error);
-  const std::optional<int> found = TheRealContexts().DeviceOf(context);
-  return found ? Answer(device, *found) : CallReal(stream, device);
+  const std::optional<ContextId> found = TheRealContexts().Find(context);
+  return found ? Answer(device, DeviceOf(*found)) : CallReal(stream, device);
 }
 
 }  // namespace

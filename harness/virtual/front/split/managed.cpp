@@ -89,7 +89,8 @@ void Virtualise(void* answer, std::size_t answer_size, cudaMemRangeAttribute att
    preferred ? cudaMemRangeAttributePreferredLocationType
              : cudaMemRangeAttributeLastPrefetchLocationType,
    data, size);
-  if (type == cudaMemLocationTypeDevice) *value = preferred ? advice.preferred : advice.prefetched;
+  const int named = preferred ? advice.preferred : advice.prefetched;
+  if (type == cudaMemLocationTypeDevice && named != Advice::kNotGiven) *value = named;
 }
 
 cudaError_t GetRangeAttribute(void* answer, std::size_t answer_size,

@@ -1,11 +1,14 @@
 // The calls that only the real runtime can answer, and whose answers the model needs to know.
+#include <fmt/core.h>
+
+#include "virtual/findings/findings.h"
 #include "virtual/front/split/wrappers.h"
 
 namespace gpurig::virt::split {
 namespace {
 
 cudaError_t Note(const void* base, std::size_t size, MemoryKind kind) {
-  const AllocationPtr allocation = NewAllocation(size, kind, CurrentDevice(), ThisCaller().site());
+  const AllocationPtr allocation = NewAllocation(size, kind, CurrentContext(), ThisCaller().site());
   allocation->base = reinterpret_cast<std::uintptr_t>(base);
   TheMachine().memory.Add(allocation);
   return cudaSuccess;
@@ -55,8 +58,24 @@ cudaError_t NotedKernelHandle(cudaKernel_t* handle, const void* function) {
 
 template <typename Result, typename Handle>
 Result Unload(Handle handle) {
-  if (!ForkedAfterStart()) TheMachine().kernels.ForgetSizesOfArguments();
+  if (!ForkedAfterStart()) TheMachine().kernels.NoteUnloaded();
   return CallReal<Result>(handle);
+}
+
+// The real runtime does not tell which call was at fault.
+cudaError_t NotedEndOfCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  const cudaError_t error = CallReal(stream, graph);
+  if (error == cudaErrorStreamCaptureInvalidated || error == cudaErrorStreamCaptureUnjoined) {
+    ReportFinding(
+        "capture",
+        fmt::format("{} ends a capture that {}\n  end: {}\n"
+                    "  With --virtual=emulated, this finding names the call at fault.",
+                    ThisCaller().name(),
+                    error == cudaErrorStreamCaptureUnjoined ? "has unjoined work"
+                                                            : "an earlier call invalidated",
+                    ThisCaller().site().Describe()));
+  }
+  return error;
 }
 
 }  // namespace
@@ -68,6 +87,8 @@ Handlers NotingHandlers() {
       GPURIG_HANDLER(cudaGetSymbolAddress, NotedSymbol),
       GPURIG_HANDLER(cudaPointerGetAttributes, OwnedPointerAttributes),
       GPURIG_HANDLER(cudaGetKernel, NotedKernelHandle),
+      GPURIG_HANDLER(cudaStreamEndCapture, NotedEndOfCapture),
+      BareHandler<Unload<cudaError_t, CUmodule>>("cuModuleUnload"),
       BareHandler<NotedKernelHandle>("__cudaGetKernel"),
       BareHandler<NotedFunction>("__cudaRegisterFunction"),
       BareHandler<Unload<cudaError_t, cudaLibrary_t>>("cudaLibraryUnload"),

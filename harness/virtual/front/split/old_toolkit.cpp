@@ -15,4 +15,8 @@ std::unique_ptr<Backend> MakeSplitBackend(Machine& /*machine*/) { Unsupported(kN
 
 void* split::Forward(const Export& /*call*/) { Unsupported(kNoSplitDevices); }
 
+bool split::HasWrapper(const Export& /*call*/) { return false; }
+
+void split::FollowFirstContext() {}
+
 }  // namespace gpurig::virt

@@ -23,11 +23,9 @@ cudaError_t OrdinalAt(Args... args) {
   return std::apply(CallReal<cudaError_t, Args...>, all);
 }
 
-// Programs tell devices apart by UUID or bus id, so each gets its own. Device 0 keeps the GPU's.
 cudaError_t GetSplitProperties(cudaDeviceProp* properties, int device) {
   if (const cudaError_t error = OrdinalAt<1>(properties, device)) return error;
-  char& last = properties->uuid.bytes[sizeof properties->uuid.bytes - 1];
-  last = static_cast<char>(last ^ device);
+  MarkUuid(properties->uuid, device);
   return cudaSuccess;
 }
 

@@ -38,24 +38,6 @@ cudaError_t ChoosePoolAt(cudaMemLocation* location, cudaMemAllocationType type,
   return Translate(physical) ? CallReal(&physical, type, pool) : cudaErrorInvalidValue;
 }
 
-// The GPU is named once, with the widest access that any virtual device is given.
-bool TranslateAccess(std::vector<cudaMemAccessDesc>& list) {
-  std::vector<cudaMemAccessDesc> merged;
-  for (cudaMemAccessDesc entry : list) {
-    if (!Translate(entry.location)) return false;
-    const auto same = std::ranges::find_if(merged, [&](const cudaMemAccessDesc& other) {
-      return other.location.type == entry.location.type && other.location.id == entry.location.id;
-    });
-    if (same == merged.end()) {
-      merged.push_back(entry);
-    } else {
-      same->flags = std::max(same->flags, entry.flags);
-    }
-  }
-  list = std::move(merged);
-  return true;
-}
-
 // The model answers these two for device pools, which leaves host pools and imported ones.
 cudaError_t OpenPool(cudaMemPool_t pool, const cudaMemAccessDesc* list, std::size_t count) {
   if (list == nullptr) return CallReal(pool, list, count);
@@ -134,6 +116,23 @@ cudaError_t GetAnyNode(cudaGraphNode_t node, cudaGraphNodeParams* parameters) {
 #endif
 
 }  // namespace
+
+bool TranslateAccess(std::vector<cudaMemAccessDesc>& list) {
+  std::vector<cudaMemAccessDesc> merged;
+  for (cudaMemAccessDesc entry : list) {
+    if (!Translate(entry.location)) return false;
+    const auto same = std::ranges::find_if(merged, [&](const cudaMemAccessDesc& other) {
+      return other.location.type == entry.location.type && other.location.id == entry.location.id;
+    });
+    if (same == merged.end()) {
+      merged.push_back(entry);
+    } else {
+      same->flags = std::max(same->flags, entry.flags);
+    }
+  }
+  list = std::move(merged);
+  return true;
+}
 
 Handlers PoolHandlers() {
   Handlers handlers = {

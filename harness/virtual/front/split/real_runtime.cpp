@@ -29,8 +29,9 @@ struct Targets {
   };
 
   Targets() {
-    for (const Handlers& more : {ContextHandlers(), OrdinalHandlers(), CopyHandlers(),
-                                 ManagedHandlers(), PoolHandlers(), NotingHandlers()}) {
+    for (const Handlers& more :
+         {ContextHandlers(), OrdinalHandlers(), CopyHandlers(), ManagedHandlers(), PoolHandlers(),
+          NotingHandlers(), DriverContextHandlers(), DriverHandlers()}) {
       Add(wrappers, more);
     }
   }
@@ -41,20 +42,25 @@ struct Targets {
 
 }  // namespace
 
+bool HasWrapper(const Export& call) {
+  return FindHandler(Immortal<Targets>().wrappers, call) != nullptr;
+}
+
 void* Forward(const Export& call) {
   auto& targets = Immortal<Targets>();
   Targets::Target& target = targets.by_index[call.index];
   if (target.function == nullptr) {
-    target.binds = !IsBookkeeping(call.name);
+    target.binds = call.family != Export::Family::kDriver && !IsBookkeeping(call.name);
     void* wrapper = FindHandler(targets.wrappers, call);
     target.function = wrapper != nullptr ? wrapper : RealFunction(call);
   }
   if (!target.binds) return target.function;
   Contexts& contexts = TheMachine().contexts;
-  if (ThisCaller().need == Need::kContext) contexts.MarkOpen(CurrentDevice());
-  if (!contexts.IsOpen(CurrentDevice())) return target.function;
+  if (ThisCaller().need == Need::kContext) contexts.HoldForRuntime(CurrentContext());
+  if (IsPrimary(CurrentContext()) && !contexts.IsPrimaryOpen(CurrentDevice()))
+    return target.function;
   bind_error =
-      ForkedAfterStart() ? cudaErrorInitializationError : TheRealContexts().Bind(CurrentDevice());
+      ForkedAfterStart() ? cudaErrorInitializationError : TheRealContexts().Bind(CurrentContext());
   return bind_error == cudaSuccess ? target.function.load() : reinterpret_cast<void*>(&FailToBind);
 }
 

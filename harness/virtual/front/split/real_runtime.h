@@ -9,4 +9,9 @@ namespace gpurig::virt::split {
 // calling thread, so that it can make the current device's context current.
 void* Forward(const Export& call);
 
+bool HasWrapper(const Export& call);
+
+// Before a call of the driver. A library may have given the thread its first context.
+void FollowFirstContext();
+
 }  // namespace gpurig::virt::split

@@ -10,12 +10,17 @@
 
 namespace gpurig::virt::split {
 
-Handlers OrdinalHandlers();  // Calls that name a device in an argument.
-Handlers CopyHandlers();     // Peer copies, and the hints of batched copies.
-Handlers ManagedHandlers();  // Prefetching and advice, and the queries that report them.
-Handlers PoolHandlers();     // Pools, and the allocation nodes of graphs.
-Handlers ContextHandlers();  // Flags, and the device of a library's stream.
-Handlers NotingHandlers();   // Calls whose results the model needs to know.
+Handlers OrdinalHandlers();        // Calls that name a device in an argument.
+Handlers CopyHandlers();           // Peer copies, and the hints of batched copies.
+Handlers ManagedHandlers();        // Prefetching and advice, and the queries that report them.
+Handlers PoolHandlers();           // Pools, and the allocation nodes of graphs.
+Handlers ContextHandlers();        // Flags, and the device of a library's stream.
+Handlers NotingHandlers();         // Calls whose results the model needs to know.
+Handlers DriverContextHandlers();  // The driver's devices and contexts.
+Handlers DriverHandlers();  // The driver's other calls that name a device or make a function.
+
+// The GPU is named once, with the widest access that any virtual device is given.
+bool TranslateAccess(std::vector<cudaMemAccessDesc>& list);
 
 inline RealContexts& TheRealContexts() { return ContextsOf(TheMachine().backend()); }
 
@@ -31,6 +36,12 @@ inline bool Translate(cudaMemLocation& location) {
   const bool exists = IsDevice(location.id);
   location.id = kPhysicalDevice;
   return exists;
+}
+
+// Programs tell devices apart by UUID or bus id, so each gets its own. Device 0 keeps the GPU's.
+inline void MarkUuid(CUuuid& uuid, int device) {
+  char& last = uuid.bytes[sizeof uuid.bytes - 1];
+  last = static_cast<char>(last ^ device);
 }
 
 // The program's array, to be translated. Null gives an empty one, whose data() is null again.
