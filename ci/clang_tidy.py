@@ -49,11 +49,14 @@ class Linter:
         if not runtime:
             sys.exit(f"{build} was configured without CUDA, which clang-tidy needs for its headers")
         self.toolkit = Path(runtime[1]).resolve().parents[1]
+        self.eigen = re.findall(r"-isystem (\S+/eigen3)\b", " ".join(self.commands.values()))[0]
 
     def flags(self, file: Path) -> list[str]:
-        # Outside the build are the example project, and what only a build without CUDA compiles.
+        # The build has no command for the example project, for files that it compiles as one, or
+        # for what only a build without CUDA compiles.
         elsewhere = shlex.join(["-std=c++20", f"-I{ROOT}/harness", f"-I{ROOT}/harness/include",
-                                f"-I{ROOT}/suites/example/include", "c++"])
+                                f"-I{ROOT}/suites/example/include", "-isystem", self.eigen,
+                                '-DGPURIG_RUNTIME_FOLDER=""', "c++"])
         flags = preprocessor_flags(self.commands.get(file, elsewhere))
         flags += ["-isystem", f"{self.toolkit}/include", "-isystem", f"{self.toolkit}/include/cccl"]
         if file.suffix == ".cu":

@@ -14,10 +14,12 @@ runtime=$(ldd "$library" | awk '/libtsan/ { print $3 }')
 emulate() {
   say "$*"
   TSAN_OPTIONS=halt_on_error=1 LD_PRELOAD=$runtime:$library GPURIG_VIRTUAL_KIND=emulated \
+    LD_LIBRARY_PATH=$sanitized/lib/gpurig${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
     GPURIG_VIRTUAL_COUNT=4 "$build_dir/subjects/$1" "${@:2}" --gtest_brief=1
 }
 
 emulate virtual_cases '--gtest_filter=Order*'
+emulate virtual_features '--gtest_filter=-Mistake*'
 emulate virtual_luck '--gtest_filter=*/Fixed:Once*'
 for scenario in threads threaded-waits ping-pong readers; do
   emulate virtual_program $scenario 2000

@@ -65,7 +65,8 @@ def test_legal_code_passes(cases, suite):
     legal = {name: (test["status"], test["device_kind"], test["message"])
              for name, test in cases.items() if name.startswith(suite)}
     assert legal == dict.fromkeys(legal, ("passed", "emulated", ""))
-    assert declared(LEGAL_SUITES[suite]).keys() - legal.keys() - MISTAKES.keys() <= NEED_A_RECENT_TOOLKIT
+    missing = declared(LEGAL_SUITES[suite]).keys() - legal.keys() - MISTAKES.keys()
+    assert missing <= NEED_A_RECENT_TOOLKIT
 
 
 @pytest.mark.parametrize("name, parts", [

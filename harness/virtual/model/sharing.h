@@ -15,7 +15,7 @@ namespace gpurig::virt {
 
 // What the program sends to the other process, in the 64 bytes of one of CUDA's handles.
 struct ShareTicket {
-  enum class Kind : std::uint32_t { kMemory = 0x47504D45, kPoolMemory, kEvent };
+  enum class Kind : std::uint32_t { kNone, kMemory = 0x47504D45, kPoolMemory, kEvent };
 
   Kind kind{};
   int device = 0;
@@ -27,7 +27,7 @@ struct ShareTicket {
 
 // The end of a file that the program is given as a descriptor, which says what the file holds.
 struct ExportLabel {
-  enum class Kind : std::uint32_t { kPhysicalMemory = 0x47504558, kPool };
+  enum class Kind : std::uint32_t { kNone, kPhysicalMemory = 0x47504558, kPool };
 
   Kind kind{};
   int device = 0;

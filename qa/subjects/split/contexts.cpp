@@ -47,7 +47,7 @@ TEST(Contexts, ALibraryCannotLeaveTheWrongOneCurrent) {
   CUcontext second = ContextOf(1);
   stand_in::MakeCurrent(stand_in::Primary());
   EXPECT_EQ(ContextOfCalls(), second);
-  cuCtxSetCurrent(stand_in::Primary());
+  stand_in::MakeCurrent(stand_in::Primary());
   EXPECT_OK(cublasCreate_v2(nullptr));
   EXPECT_EQ(Latest("cublasCreate_v2").context, second);
 }

@@ -34,6 +34,9 @@ set_property(TARGET virtual_limits APPEND PROPERTY BUILD_RPATH "${CMAKE_CURRENT_
 if(TARGET CUDA::cublas)
   target_link_libraries(virtual_limits PRIVATE CUDA::cublas)
   target_compile_definitions(virtual_limits PRIVATE HAVE_CUBLAS=1)
+  if(TARGET CUDA::cusparse AND TARGET CUDA::cusolver AND TARGET CUDA::curand AND TARGET CUDA::cufft)
+    target_compile_definitions(virtual_limits PRIVATE HAVE_OTHER_LIBRARIES=1)
+  endif()
 endif()
 
 # One program, built in the ways that users build theirs.

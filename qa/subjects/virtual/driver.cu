@@ -235,6 +235,11 @@ TEST_F(DriverMultiDevice, MemoryKeepsItsBytesUnderAnotherAddressOrHandle) {
   Fill<<<1, 32>>>(mappings.Map(0, mappings.handles[0]), 9);
   OK(cudaDeviceSynchronize());
   DRIVER_OK(cuMemUnmap(mappings.base, mappings.size));
+  size_t reserved = 0;
+  CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_RANGE_SIZE;
+  void* answer = &reserved;
+  DRIVER_OK(cuPointerGetAttributes(1, &attribute, &answer, mappings.base + 100));
+  EXPECT_EQ(reserved, 2 * mappings.size);
   EXPECT_EQ(Read(mappings.Map(1, mappings.handles[0])), 9);
   int file = -1;
   CUmemGenericAllocationHandle imported = 0;

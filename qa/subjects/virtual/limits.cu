@@ -44,6 +44,34 @@ TEST(Limits, Cublas) {
 }
 #endif
 
+#if HAVE_OTHER_LIBRARIES
+// Each is opened as a plug-in would open it. `shape` is what else its call to make a handle takes.
+template <typename Handle, typename... Shape>
+void MakeAndDestroy(const char* file, const char* create, const char* set_stream,
+                    const char* destroy, Shape... shape) {
+  void* library = dlopen(file, RTLD_LAZY);
+  ASSERT_NE(library, nullptr) << dlerror();
+  Handle handle{};
+  ASSERT_EQ(reinterpret_cast<int (*)(Handle*, Shape...)>(dlsym(library, create))(&handle, shape...),
+            0);
+  EXPECT_EQ(reinterpret_cast<int (*)(Handle, cudaStream_t)>(dlsym(library, set_stream))(
+                handle, cudaStreamPerThread),
+            0);
+  const auto release = reinterpret_cast<int (*)(Handle)>(dlsym(library, destroy));
+  EXPECT_EQ(release(handle), 0);
+  EXPECT_NE(release(handle), 0);
+}
+
+TEST(Limits, PassesWithHandlesThatAreNeverUsed) {
+  MakeAndDestroy<void*>("libcusparse.so", "cusparseCreate", "cusparseSetStream", "cusparseDestroy");
+  MakeAndDestroy<void*>("libcusolver.so", "cusolverDnCreate", "cusolverDnSetStream",
+                        "cusolverDnDestroy");
+  MakeAndDestroy<void*>("libcurand.so", "curandCreateGenerator", "curandSetStream",
+                        "curandDestroyGenerator", 100);
+  MakeAndDestroy<int>("libcufft.so", "cufftPlan1d", "cufftSetStream", "cufftDestroy", 64, 0x29, 1);
+}
+#endif
+
 TEST(Limits, PassesWithAStickyError) {
   Trap<<<1, 1>>>();
   EXPECT_EQ(cudaDeviceSynchronize(), cudaErrorLaunchFailure);

@@ -104,11 +104,20 @@ class Slots {
   std::size_t left_ = 0;
 };
 
-struct PageSlots : Slots {};
+// Pinned memory is kept apart from the C library's heap and from the devices' memory. A host write
+// that runs past its end then spoils only other pinned memory, as with a GPU.
+struct PageSlots {
+  Slots of_devices;
+  Slots of_host;
+};
 
 class HostStorage : public Storage {
  public:
-  HostStorage(std::size_t bytes, bool own_pages) {
+  explicit HostStorage(const Allocation& allocation)
+      : slots_(allocation.on_host() ? Immortal<PageSlots>().of_host
+                                    : Immortal<PageSlots>().of_devices) {
+    const std::size_t bytes = allocation.size;
+    const bool own_pages = !allocation.from_kernel;
     if (bytes >= kLargeBytes) {
       form_ = Form::kMapped;
       size_ = ptx::AlignUp(bytes, kLargeMargin) + 2 * kLargeMargin;
@@ -123,7 +132,7 @@ class HostStorage : public Storage {
       size_ = ptx::AlignUp(ptx::AlignUp(bytes, kMargin) + 2 * kMargin, unit);
       if (own_pages && size_ <= kLargestSlot) {
         form_ = Form::kPageSlot;
-        start_ = Immortal<PageSlots>().Take(size_);
+        start_ = slots_.Take(size_);
       } else {
         start_ = static_cast<std::byte*>(std::aligned_alloc(unit, size_));
         if (start_ != nullptr) Poison(start_, size_);
@@ -137,7 +146,7 @@ class HostStorage : public Storage {
     if (form_ == Form::kAllocated) std::free(start_);
     if (form_ == Form::kMapped) munmap(start_, size_);
     if (form_ == Form::kPacked) Immortal<Slots>().GiveBack(start_, size_);
-    if (form_ == Form::kPageSlot) Immortal<PageSlots>().GiveBack(start_, size_);
+    if (form_ == Form::kPageSlot) slots_.GiveBack(start_, size_);
   }
 
   std::uintptr_t Share() override {
@@ -177,6 +186,7 @@ class HostStorage : public Storage {
   enum class Form { kAllocated, kMapped, kPacked, kPageSlot };
   static inline std::atomic<std::size_t> with_own_margins_;
 
+  Slots& slots_;
   std::byte* start_ = nullptr;
   std::size_t size_ = 0;
   Form form_ = Form::kAllocated;
@@ -190,8 +200,7 @@ bool ProvideStorage(Allocation& allocation) {
     AllowRacesIn(allocation.data(), allocation.size);
     return true;
   }
-  const auto storage = std::make_shared<HostStorage>(
-      allocation.size, !allocation.on_host() && !allocation.from_kernel);
+  const auto storage = std::make_shared<HostStorage>(allocation);
   allocation.base = reinterpret_cast<std::uintptr_t>(storage->data());
   allocation.storage = storage;
   AllowRacesIn(storage->data(), allocation.size);

@@ -18,12 +18,13 @@ unsigned AccessFlagsOf(const Allocation& allocation) {
   return reach.Allows(allocation) ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ : 0;
 }
 
-// An unknown address has `known` unset and a blank allocation, and gets CUDA's null answers.
+// An unknown address has `known` unset and a blank allocation, and gets CUDA's null answers,
+// but for the range of a reservation that holds it.
 cudaError_t DescribePointer(void* out, CUpointer_attribute attribute, CUdeviceptr address,
                             const Allocation& allocation, bool known) {
   const bool mapped = allocation.kind == MemoryKind::kMapped;
   const ptx::ByteRange range =
-      mapped ? TheMachine().addresses.ReservationAt(address) : allocation.bytes();
+      mapped || !known ? TheMachine().addresses.ReservationAt(address) : allocation.bytes();
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT: {
       const bool has_context = known && !mapped && !allocation.pool;
@@ -78,6 +79,12 @@ cudaError_t DescribePointer(void* out, CUpointer_attribute attribute, CUdevicept
 
 cudaError_t GetPointerAttribute(void* out, CUpointer_attribute attribute, CUdeviceptr address) {
   const AllocationPtr allocation = FindLive(AsPointer(address));
+  const Allocation blank;
+  if (!allocation && TheMachine().addresses.ReservationAt(address).end != 0 &&
+      (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR ||
+       attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE || attribute == CU_POINTER_ATTRIBUTE_MAPPED)) {
+    return DescribePointer(out, attribute, address, blank, false);
+  }
   if (!allocation ||
       (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER && allocation->on_one_device())) {
     return cudaErrorInvalidValue;
