@@ -110,9 +110,9 @@ std::vector<NamedFunction> RuntimeFunctionsOf(const dl_phdr_info& file, const Ma
     const std::string_view name = NameAt(names, symbol.st_name);
     if (!name.starts_with("cuda") && !name.starts_with("__cuda")) continue;
     is_runtime |= name == kRuntimeLandmark;
+    auto* address = reinterpret_cast<std::byte*>(file.dlpi_addr + symbol.st_value);
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the table ends each name.
-    functions.push_back(
-        {name.data(), reinterpret_cast<std::byte*>(file.dlpi_addr + symbol.st_value)});
+    functions.push_back({name.data(), address});
   }
   if (!is_runtime) functions.clear();
   return functions;

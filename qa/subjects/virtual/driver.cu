@@ -176,7 +176,7 @@ TEST_F(DriverMultiDevice, FunctionsAreFoundByNameAndVersion) {
 TEST_F(DriverMultiDevice, SetsOfWordsAndCopiesOfRectangles) {
   DRIVER_OK(cuMemsetD2D32(Address(buffer[0]), 16, 0x01020304, 2, 2));
   std::array<int, 6> seen{};
-  CUDA_MEMCPY2D copy{};
+  CUDA_MEMCPY2D copy{};  // NOLINT(bugprone-invalid-enum-default-initialization): set below.
   copy.srcMemoryType = CU_MEMORYTYPE_DEVICE;
   copy.srcDevice = Address(buffer[0]);
   copy.srcPitch = 16;

@@ -34,7 +34,8 @@ class BlasMultiDevice : public TwoDevices {
   template <typename T = float>
   T* Put(const std::vector<T>& values) {
     auto* at = reinterpret_cast<T*>(buffer[0] + 64 * places_++);
-    cublasSetVector(static_cast<int>(values.size()), sizeof(T), values.data(), 1, at, 1);
+    cublasSetVector(static_cast<int>(values.size()), sizeof(T),
+                    static_cast<const void*>(values.data()), 1, static_cast<void*>(at), 1);
     return at;
   }
 
