@@ -81,6 +81,8 @@ gpurig_virtual_part(gpurig_virtual_libraries
           front/libraries/blas_vectors.cpp front/libraries/handles.cpp
   LIBRARIES gpurig_virtual_check Eigen3::Eigen)
 target_compile_definitions(gpurig_virtual_libraries PRIVATE EIGEN_MPL2_ONLY EIGEN_NO_DEBUG)
+# Eigen's intrinsics do not compile after a header that was precompiled without optimisation.
+set_target_properties(gpurig_virtual_libraries PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 gpurig_virtual_part(gpurig_virtual_calls
   SOURCES front/calls.cpp "${CMAKE_CURRENT_BINARY_DIR}/generated/errors.h"
