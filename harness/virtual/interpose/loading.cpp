@@ -74,7 +74,10 @@ std::optional<dl_phdr_info> FileHolding(const void* address) {
 std::string OwnPath() { return FileHolding(&program_was_seen).value().dlpi_name; }
 
 // NOLINTNEXTLINE(readability-identifier-naming): the C library's name.
-extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
+extern "C" [[gnu::visibility("default"), gnu::no_sanitize("thread")]] void __gmon_start__() {
+#ifdef __SANITIZE_THREAD__
+  if (!program_was_seen) return;  // The sanitizer, which our own code calls, has not started yet.
+#endif
   if (!IsSwitchedOn()) return;
   const LibraryScope scope;
   if (const auto file = FileHolding(__builtin_return_address(0))) OnLoaded(*file);
