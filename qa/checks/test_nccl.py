@@ -80,6 +80,7 @@ def test_ranks_from_the_launcher(gpurig):
     run = gpurig.run("--virtual=emulated", "--filter", "Ranks.*", CALLS)
     tests = {name[len("Ranks."):-len("_MultiDevice")]: test for name, test in run.tests.items()}
     assert tests["OneIsSlow"]["status"] == "passed", run.text
+    assert tests["ShareMemory"]["status"] == "passed", run.text
     for name, text in [("CountsDiffer", "the count differs"),
                        ("OneEndsEarly", "rank 1 (which destroyed"),
                        ("OneWaitsInABarrier", "deadlock")]:

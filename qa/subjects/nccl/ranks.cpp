@@ -24,6 +24,28 @@ MULTI_DEVICE_TEST(Ranks, OneIsSlow, ranks(3)) {
   EXPECT_EQ(SumOverRanks(), 6);
 }
 
+MULTI_DEVICE_TEST(Ranks, ShareMemory, ranks(2)) {
+  void* data = nullptr;
+  cudaIpcMemHandle_t handle{};
+  if (gpurig::rank() == 0) {
+    cudaMalloc(&data, 1);
+    cudaIpcGetMemHandle(&handle, data);
+  }
+  handle = gpurig::Broadcast(handle);
+  if (gpurig::rank() == 1) {
+    EXPECT_EQ(cudaIpcOpenMemHandle(&data, handle, cudaIpcMemLazyEnablePeerAccess), cudaSuccess);
+    cudaMemset(data, 9, 1);
+    cudaDeviceSynchronize();
+    cudaIpcCloseMemHandle(data);
+  }
+  gpurig::Barrier();
+  if (gpurig::rank() != 0) return;
+  char seen = 0;
+  cudaMemcpy(&seen, data, 1, cudaMemcpyDefault);
+  EXPECT_EQ(seen, 9);
+  cudaFree(data);
+}
+
 MULTI_DEVICE_TEST(Ranks, CountsDiffer, ranks(2)) { SumOverRanks(gpurig::rank() + 1); }
 
 MULTI_DEVICE_TEST(Ranks, OneEndsEarly, ranks(2)) {
