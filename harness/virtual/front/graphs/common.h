@@ -22,6 +22,12 @@ cudaError_t WithFound(Handle handle, Use use) {
   return found ? use(found) : cudaErrorInvalidValue;
 }
 
+// An executable graph's own copy of a node. Null if it has none, or for an unknown handle.
+inline Node* FindCopy(const Executable& executable, cudaGraphNode_t handle) {
+  const Node* original = TheGraphs().Find(handle);
+  return original != nullptr ? executable.CopyOf(*original) : nullptr;
+}
+
 // Fails unless each is a node of `graph`, and is named once.
 cudaError_t FindNodes(const Graph& graph, const cudaGraphNode_t* handles, const EdgeData* edges,
                       std::size_t count, Nodes& nodes);

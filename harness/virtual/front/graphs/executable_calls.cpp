@@ -70,8 +70,7 @@ cudaError_t UpdateExecutable(cudaGraphExec_t handle, cudaGraph_t graph_handle,
 template <typename Use>
 cudaError_t WithSwitch(cudaGraphExec_t in, cudaGraphNode_t handle, Use use) {
   return WithFound(in, [&](const Executable* executable) {
-    const Node* original = TheGraphs().Find(handle);
-    Node* copy = original != nullptr ? executable->CopyOf(*original) : nullptr;
+    Node* copy = FindCopy(*executable, handle);
     const bool has_switch = copy != nullptr && copy->work.type() <= cudaGraphNodeTypeMemset;
     return has_switch ? use(copy->enabled) : cudaErrorInvalidValue;
   });

@@ -48,8 +48,7 @@ struct NodeCalls<kMake> {
 
   static cudaError_t SetCopy(cudaGraphExec_t in, cudaGraphNode_t handle, Args... args) {
     return WithFound(in, [&](const Executable* executable) {
-      const Node* original = TheGraphs().Find(handle);
-      return Replace(original != nullptr ? executable->CopyOf(*original) : nullptr, args...);
+      return Replace(FindCopy(*executable, handle), args...);
     });
   }
 };

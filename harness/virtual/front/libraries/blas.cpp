@@ -108,9 +108,7 @@ Call::Call(std::uintptr_t handle) : Routine(*called_routine), handle_(FindLibrar
 bool Call::IsWide() { return std::string_view(ThisCaller().call->name).ends_with("_64"); }
 
 Operand Call::Input(const char* role, const void* data, Type of, Count count) {
-  const bool waited = waits_;
-  Operand operand = Result(role, const_cast<void*>(data), of, count);
-  waits_ = waited;
+  Operand operand = CheckedScalar(role, data, of, count);
   if (operand.on_host && status_ == kSuccess) {
     operand.copy = std::make_shared<decltype(operand.copy)::element_type>();
     operand.data = std::memcpy(operand.copy->data(), data, count * SizeOf(of));
@@ -119,6 +117,11 @@ Operand Call::Input(const char* role, const void* data, Type of, Count count) {
 }
 
 Operand Call::Result(const char* role, void* data, Type of, Count count) {
+  waits_ |= scalars_on_host_;
+  return CheckedScalar(role, data, of, count);
+}
+
+Operand Call::CheckedScalar(const char* role, const void* data, Type of, Count count) {
   if (data == nullptr) status_ = kInvalidValue;
   const AllocationPtr allocation = scalars_on_host_ ? FindLive(data) : nullptr;
   if (allocation && allocation->on_one_device()) {
@@ -130,7 +133,6 @@ Operand Call::Result(const char* role, void* data, Type of, Count count) {
                               ThisCaller().name(), role, ThisCaller().site().Describe(),
                               DescribeAllocation(*allocation)));
   }
-  waits_ |= scalars_on_host_;
   return {role, data, of, 1, count, 1, scalars_on_host_};
 }
 

@@ -114,6 +114,8 @@ class Call : public Routine {
   Status Submit(std::function<void(Workspace&)> run);
 
  private:
+  Operand CheckedScalar(const char* role, const void* data, Type of, Count count);
+
   std::shared_ptr<LibraryHandle> handle_;
   Status status_ = kSuccess;
   bool scalars_on_host_ = true;

@@ -3,10 +3,8 @@ if(NOT GPURIG_HAVE_NCCL)
 endif()
 
 gpurig_library_functions(names "${NCCL_LIBRARY}" "p?nccl")
-list(TRANSFORM names REPLACE ".+" "X(\\0)")
-list(JOIN names " \\\n  " names)
-file(CONFIGURE OUTPUT generated/nccl_exports.h
-     CONTENT "#define GPURIG_NCCL_EXPORTS(X) \\\n  ${names}\n")
+gpurig_macro_of(text GPURIG_NCCL_EXPORTS ${names})
+file(CONFIGURE OUTPUT generated/nccl_exports.h CONTENT "${text}")
 
 # Objects, since nothing in the preload refers to the exports. nccl.h is slow to parse, so the files
 # are compiled as one.
